@@ -1,0 +1,102 @@
+"""The learners that a spec may list."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from ivstack_schemas.base import ColumnName, Request
+
+Share = Annotated[float, Field(ge=0.01, le=1)]
+Penalty = Annotated[float, Field(ge=0, le=1e12)]
+Degree = Annotated[int, Field(ge=1, le=6)]
+LearnerName = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+class BaseLearner(Request):
+    module: ClassVar[str]
+    """The file in `ivstack.learners` that fits this learner."""
+
+    kind: str
+    name: LearnerName | None = Field(None, description="Its name in the result.")
+    controls: list[ColumnName] | None = Field(
+        None, description="Those of the job's controls that it sees. Default: all."
+    )
+
+    def default_name(self) -> str:
+        return self.kind
+
+    def in_units_of(self, unit: float) -> Self:
+        """The same learner for a target that has been divided by `unit`."""
+        return self
+
+
+class Polynomial(BaseLearner):
+    degree: Degree | None = Field(
+        None, description="Default: 3, or the highest that fits the limit on terms."
+    )
+
+
+class Ols(Polynomial):
+    module = "ols"
+    kind: Literal["ols"] = "ols"
+    degree: Degree | None = 1
+
+
+class Lasso(Polynomial):
+    module = "penalized"
+    kind: Literal["lasso"] = "lasso"
+
+
+class Ridge(Polynomial):
+    module = "penalized"
+    kind: Literal["ridge"] = "ridge"
+
+
+class ElasticNet(Polynomial):
+    module = "penalized"
+    kind: Literal["elastic_net"] = "elastic_net"
+    l1_ratio: Share = 0.5
+
+
+class Trees(BaseLearner):
+    module = "trees"
+    max_depth: int = Field(6, ge=1, le=20)
+    min_child_weight: Penalty = 1
+    subsample: Share = 1
+    colsample_bytree: Share = 1
+    colsample_bylevel: Share = 1
+    colsample_bynode: Share = 1
+    max_bin: int = Field(256, ge=2, le=4096)
+
+
+class XGBoost(Trees):
+    kind: Literal["xgboost"] = "xgboost"
+    rounds: int = Field(500, ge=1, le=100_000)
+    learning_rate: float = Field(0.03, ge=1e-6, le=1)
+    reg_lambda: Penalty = 1
+    reg_alpha: Penalty = 0
+    gamma: Penalty = 0
+    early_stopping_rounds: int | None = Field(
+        None, ge=1, le=100_000, description="Choose the rounds on a fifth of each training fold."
+    )
+
+    def default_name(self) -> str:
+        return f"xgboost_{self.learning_rate:g}"
+
+    def in_units_of(self, unit: float) -> Self:
+        scaled = {"reg_alpha": self.reg_alpha / unit, "gamma": self.gamma / unit / unit}
+        return self.model_copy(update=scaled)
+
+
+class RandomForest(Trees):
+    kind: Literal["random_forest"] = "random_forest"
+    trees: int = Field(200, ge=1, le=10_000)
+    max_depth: int = Field(10, ge=1, le=20)
+    min_child_weight: Penalty = 5
+    subsample: Share = 0.632
+    colsample_bynode: Share = 0.8
+
+
+Learner = Annotated[
+    Ols | Lasso | Ridge | ElasticNet | XGBoost | RandomForest, Field(discriminator="kind")
+]

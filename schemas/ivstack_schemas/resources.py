@@ -1,0 +1,59 @@
+"""What the service stores: data sets and jobs."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+from ivstack_schemas.problem import Problem
+from ivstack_schemas.result import Result, Status
+from ivstack_schemas.spec import Spec
+
+JobStatus = Literal["queued", "running", "succeeded", "failed", "canceled"]
+ACTIVE = ("queued", "running")
+Item = TypeVar("Item")
+
+
+class Column(BaseModel):
+    name: str
+    type: Literal["numeric", "text"]
+    missing: int
+    distinct: int
+
+
+class Dataset(BaseModel):
+    id: str
+    filename: str
+    sha256: str
+    created_at: datetime | None = Field(description="Null for the bundled data set.")
+    rows: int
+    columns: list[Column]
+
+
+class Progress(BaseModel):
+    done: int = Field(description="Steps finished.")
+    total: int = Field(description="Steps known so far; final once the job is planned.")
+    fits_run: int
+    fits_reused: int = Field(description="Taken from earlier jobs on the same data set.")
+
+
+class JobSummary(BaseModel):
+    id: str
+    status: JobStatus
+    verdict: Status | None
+    progress: Progress
+    notice: str | None = Field(description="Why the job is not moving, when that is known.")
+    spec: Spec = Field(description="With every default filled in.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    error: Problem | None
+
+
+class Job(JobSummary):
+    result: Result | None
+
+
+class Page(BaseModel, Generic[Item]):
+    data: list[Item] = Field(description="Newest first.")
+    has_more: bool = Field(description="If so, pass the last id as `after`.")

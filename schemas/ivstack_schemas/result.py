@@ -1,0 +1,133 @@
+"""What a job found. A number that is undefined is null, never NaN."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from ivstack_schemas.spec import Role
+
+Number = Annotated[
+    float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)
+]
+Status = Literal["identified", "weak", "collapsed"]
+TWO_SLS = "2sls"
+STACKING = "stacking"
+
+
+class Verdict(BaseModel):
+    status: Status
+    message: str
+    culprits: list[str] = Field([], description="The controls that determine the instrument.")
+    suggested_forbidden_interactions: list[list[str]] = Field(
+        [], description="A whole `forbidden_interactions` value under which it survives."
+    )
+    variation_left: Number = Field(
+        description="The instrument's variance that no fit explains, over what a linear fit leaves."
+    )
+
+
+class Interval(BaseModel):
+    lower: Number
+    upper: Number
+
+
+class Coefficient(BaseModel):
+    instrument: str
+    estimate: Number
+    std_error: Number
+
+
+class FirstStage(BaseModel):
+    f_statistic: Number = Field(description="Robust F; with several instruments, effective F.")
+    conditional_f_statistic: Number = Field(description="Given the other treatments, if any.")
+    coefficients: list[Coefficient]
+
+
+class Overidentification(BaseModel):
+    """Hansen's J test."""
+
+    statistic: Number
+    degrees_of_freedom: int
+    p_value: Number
+
+
+class Repetition(BaseModel):
+    estimate: Number
+    std_error: Number
+
+
+class Estimate(BaseModel):
+    estimator: str = Field(description="`2sls`, `stacking` or a learner's name.")
+    treatment: str
+    estimate: Number
+    std_error: Number
+    p_value: Number
+    confidence_interval: Interval
+    status: Status
+    first_stage: FirstStage
+    anderson_rubin: list[Interval] | None = Field(
+        description="A union of intervals, null at an unbounded end. Empty: every value is "
+        "rejected. Null: undefined."
+    )
+    overidentification: Overidentification | None
+    repetitions: list[Repetition] = Field(description="One for each split into folds.")
+
+
+class LearnerFit(BaseModel):
+    name: str
+    weight: Number
+    mspe: Number = Field(description="Mean squared out-of-fold error.")
+    r_squared: Number
+
+
+class Nuisance(BaseModel):
+    role: Role
+    column: str
+    learners: list[LearnerFit]
+    mspe: Number = Field(description="The stack's.")
+    r_squared: Number = Field(description="The stack's.")
+
+
+class ConstraintCheck(BaseModel):
+    learner: str
+    pair: list[str]
+    max_double_difference: Number = Field(
+        description="The largest |f(a,b) - f(a',b) - f(a,b') + f(a',b')|, in standard "
+        "deviations of the target."
+    )
+
+
+class Analysis(BaseModel):
+    verdict: Verdict
+    estimates: list[Estimate]
+    nuisances: list[Nuisance]
+    constraint_checks: list[ConstraintCheck]
+
+
+class Check(Analysis):
+    instrument: Literal["observed", "placebo"]
+    constrained: bool
+
+    @property
+    def label(self) -> str:
+        constraints = "constrained" if self.constrained else "unconstrained"
+        return f"placebo, {constraints}" if self.instrument == "placebo" else constraints
+
+
+class Provenance(BaseModel):
+    data_sha256: str
+    versions: dict[str, str]
+
+
+class Result(Analysis):
+    headline: list[Estimate] | None = Field(description="The stack's rows; null when collapsed.")
+    rows_used: int
+    rows_dropped: int = Field(description="For a missing value or a zero weight.")
+    rows_dropped_by_column: dict[str, int]
+    rows_outside_subset: int
+    clusters: int | None
+    confidence_level: float
+    checks: list[Check]
+    warnings: list[str]
+    provenance: Provenance

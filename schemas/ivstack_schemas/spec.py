@@ -1,0 +1,118 @@
+"""The description of a job."""
+
+import sys
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+
+from ivstack_schemas.base import ColumnName, Request
+from ivstack_schemas.learners import Lasso, Learner, LearnerName, Ridge, XGBoost
+
+MAX_FOLDS = 100
+
+Role = Literal["outcome", "treatment", "instrument"]
+ROLES: tuple[Role, ...] = get_args(Role)
+Stacking = Literal["nnls", "nnls1", "best", "average"]
+Value = bool | int | float | str
+ColumnSet = Annotated[list[ColumnName], Field(min_length=2, max_length=100)]
+LearnerOrName = Annotated[
+    Annotated[Learner, Tag("[learner]")] | Annotated[LearnerName, Tag("[name]")],
+    Discriminator(lambda value: "[name]" if isinstance(value, str) else "[learner]"),
+]
+RoleLearners = Annotated[list[LearnerOrName], Field(min_length=1, max_length=50)]
+DEFAULT_LEARNERS: list[Learner] = [
+    Lasso(),
+    Ridge(),
+    XGBoost(learning_rate=0.01),
+    XGBoost(learning_rate=0.03),
+]
+
+
+class Placebo(Request):
+    columns: list[ColumnName] = Field(
+        [], description="Numeric controls whose sum, plus uniform noise, is the placebo."
+    )
+
+
+class Checks(Request):
+    unconstrained: bool = Field(False, description="Also run without the constraints.")
+    placebo: Placebo | None = Field(None, description="Also run with a placebo instrument.")
+
+    @field_validator("placebo", mode="before")
+    @classmethod
+    def _switch(cls, value: object) -> object:
+        return ({} if value else None) if isinstance(value, bool) else value
+
+
+class Spec(Request):
+    dataset_id: str | None = Field(
+        None, max_length=100, description="An uploaded data set, or `census80`."
+    )
+    data: dict[ColumnName, list[Any]] | None = Field(
+        None, description="Small data in place of `dataset_id`: column name to values."
+    )
+    model: Literal["pliv"] = "pliv"
+    outcome: ColumnName
+    treatments: list[ColumnName] = Field(min_length=1, max_length=10)
+    instruments: list[ColumnName] = Field(min_length=1, max_length=10_000)
+    controls: list[ColumnName] = Field([], max_length=10_000)
+    categorical: list[ColumnName] = Field(
+        [], description="Controls and instruments whose values are categories."
+    )
+    forbidden_interactions: list[ColumnSet] = Field(
+        [], max_length=1_000, description="Sets of controls, no two of which may interact."
+    )
+    learners: list[Learner] = Field(DEFAULT_LEARNERS, min_length=1, max_length=50)
+    learners_by_role: dict[Role, RoleLearners] = Field(
+        {}, description="A role's own learners, in full or by their names in `learners`."
+    )
+    stacking: Stacking = "nnls"
+    folds: int = Field(5, ge=2, le=MAX_FOLDS)
+    fold_column: ColumnName | None = Field(None, description="Each value is one fold.")
+    repetitions: int = Field(1, ge=1, le=100)
+    seed: int = Field(42, ge=0, lt=2**32)
+    cluster: ColumnName | None = None
+    weights: ColumnName | None = None
+    subset: dict[ColumnName, Annotated[list[Value], Field(min_length=1)]] = Field(
+        {}, description="Keep the rows in which each column has one of its listed values."
+    )
+    confidence_level: float = Field(0.95, ge=0.5, le=0.9999)
+    checks: Checks = Checks()
+    keep_residuals: bool = False
+
+    @field_validator("data")
+    @classmethod
+    def _is_a_table(cls, data: dict[str, list[Any]] | None) -> dict[str, list[Any]] | None:
+        first, rows = next(((name, len(values)) for name, values in (data or {}).items()), ("", 0))
+        for name, values in (data or {}).items():
+            if len(values) != rows:
+                raise ValueError(
+                    f"column '{name}' has {len(values)} values but '{first}' has {rows}"
+                )
+            for row, value in enumerate(values, 1):
+                finite = isinstance(value, int | float) and abs(value) <= sys.float_info.max
+                if not (finite or value is None or isinstance(value, str)):
+                    raise ValueError(
+                        f"column '{name}', row {row} is NaN, infinite or not a single value; "
+                        "send a number, text, true, false, or null for missing"
+                    )
+        return data
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.dataset_id is not None and self.data is not None:
+            raise ValueError("give either 'dataset_id' or 'data', not both")
+        if self.fold_column and self.repetitions > 1:
+            raise ValueError("'fold_column' fixes the split, so 'repetitions' must be 1")
+        return self
+
+    def learners_for(self, role: Role) -> list[Learner]:
+        named = {learner.name: learner for learner in self.learners}
+        own = self.learners_by_role.get(role, self.learners)
+        return [named[entry] if isinstance(entry, str) else entry for entry in own]
+
+    def columns(self) -> list[str]:
+        """Every column that the job reads, once."""
+        design = [name for name in (self.cluster, self.weights, self.fold_column) if name]
+        model = [self.outcome, *self.treatments, *self.instruments, *self.controls]
+        return list(dict.fromkeys([*model, *design, *self.subset]))

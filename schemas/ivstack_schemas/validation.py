@@ -1,0 +1,40 @@
+"""Pydantic's validation errors as sentences that name the field."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from ivstack_schemas.learners import Learner
+from ivstack_schemas.problem import ProblemError, did_you_mean
+from ivstack_schemas.spec import Checks, Placebo, Spec
+
+_MODELS = (Spec, Checks, Placebo, *get_args(get_args(Learner)[0]))
+_FIELDS = {field for model in _MODELS for field in model.model_fields}
+
+
+def explain(errors: Sequence[Mapping[str, Any]]) -> str:
+    """The first few errors. They never quote the input, which may be data."""
+    return " ".join(_sentence(error) for error in errors[:5])
+
+
+def _sentence(error: Mapping[str, Any]) -> str:
+    path = [str(part) for part in error["loc"] if part != "body" and str(part)[:1] != "["]
+    field = ".".join(path)
+    if error["type"] == "json_invalid":
+        return f"The spec is not valid JSON: {error['ctx']['error']}."
+    if error["type"] == "extra_forbidden":
+        return f"Field '{field}' is unknown.{did_you_mean(path[-1], _FIELDS - {path[-1]})}"
+    if not path and error["type"] != "value_error":
+        return "The spec must be a JSON object, sent as Content-Type: application/json."
+    subject = f"Field '{field}'" if path else "The spec"
+    return f"{subject}: {error['msg'].removeprefix('Value error, ')}."
+
+
+def parse_spec(spec: Spec | Mapping[str, Any] | bytes) -> Spec:
+    try:
+        if isinstance(spec, bytes):
+            return Spec.model_validate_json(spec)
+        return Spec.model_validate(spec)
+    except ValidationError as error:
+        raise ProblemError(explain(error.errors())) from None
