@@ -1,0 +1,59 @@
+"""Array types, and the few operations that several modules share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Vector = NDArray[np.float64]
+Matrix = NDArray[np.float64]
+Index = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+REDUNDANT = 1e-11
+"""A column is a linear function of others when they leave less than this share of its variance.
+
+Rounding to single precision, as Stata does, leaves about 1e-15; cubes of calendar years, 1e-9.
+"""
+
+
+def group(columns: Iterable[NDArray[Any]], rows: int) -> Index:
+    """Number the distinct rows of `columns` from 0, in order of first appearance."""
+    key, size = np.zeros(rows, np.intp), 1
+    for column in columns:
+        codes, values = pd.factorize(column)
+        if size * len(values) >= 2**62:  # Renumber before the mixed-radix key overflows.
+            key, seen = pd.factorize(key)
+            size = len(seen)
+        if len(values) == rows:
+            return np.arange(rows)
+        key, size = key * len(values) + codes, size * len(values)
+    return pd.factorize(key)[0]
+
+
+def sums(index: Index, values: Vector, size: int = 0) -> Vector:
+    """The sum of `values` at each index."""
+    return np.bincount(index, values, size).astype(float, copy=False)
+
+
+def mean_and_spread(values: Vector, weights: Vector) -> tuple[float, float]:
+    """The weighted mean and standard deviation."""
+    total = weights.sum()
+    mean = weights @ values / total
+    return float(mean), float(np.sqrt(weights @ (values - mean) ** 2 / total))
+
+
+def whitener(gram: Matrix, norms: Vector | None = None) -> Matrix:
+    """W with W'·gram·W = I, of shape (columns, rank); W·W' is a generalised inverse.
+
+    Rank is judged with each column divided by its entry of `norms` (default: its own norm), so
+    units do not matter.
+    """
+    if norms is None:
+        norms = np.sqrt(np.maximum(np.diag(gram), 0))
+    norms = np.where(norms > 0, norms, np.inf)
+    values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
+    keep = values > REDUNDANT
+    return vectors[:, keep] / np.sqrt(values[keep]) / norms[:, None]

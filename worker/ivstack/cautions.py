@@ -1,0 +1,55 @@
+"""Warnings about a result that its verdict does not cover."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ivstack.arrays import sums
+from ivstack.plan import Plan
+from ivstack_schemas.problem import quoted
+from ivstack_schemas.result import STACKING, Analysis, Check
+
+FEW_CLUSTERS = 30
+FEW_OBSERVATIONS = 5
+
+
+def cautions(
+    plan: Plan, main: Analysis, checks: list[Check], absorbed: list[str], missed: float
+) -> Iterator[str]:
+    """`missed` is the share of the stack's instrument residual that the probe explained."""
+    sample = plan.sample
+    yield from sample.notes
+    yield from plan.baseline.notes
+    if absorbed:
+        yield (
+            f"Some levels of {quoted(absorbed)} lie wholly in one fold, where no learner could "
+            "see them. They were taken out as fixed effects."
+        )
+    if sample.clusters is not None and (count := sample.clusters.max() + 1) < FEW_CLUSTERS:
+        yield f"With only {count} clusters, the standard errors may be too small."
+    if main.verdict.status == "collapsed":
+        return
+    names = plan.baseline.instruments
+    for name, left in zip(
+        names, plan.linear.residuals([plan.targets[name] for name in names]), strict=True
+    ):
+        shares = sample.weights * (left / np.abs(left).max()) ** 2
+        shares = shares if sample.clusters is None else sums(sample.clusters, shares)
+        if (effective := shares.sum() ** 2 / (shares @ shares)) < FEW_OBSERVATIONS:
+            yield (
+                f"The variation in '{name}' comes from about {effective:.0f} observations or "
+                "clusters, so the standard errors and F may be far too optimistic."
+            )
+    if missed > 0.7:
+        yield (
+            "The learners leave much of the instrument that the controls can explain, which can "
+            "bias the estimate. Add a more flexible learner."
+        )
+    test = next(row for row in main.estimates if row.estimator == STACKING).overidentification
+    if test and test.p_value is not None and test.p_value < 0.05:
+        yield (
+            f"The over-identification test rejects (p = {test.p_value:.2g}): the instruments "
+            "disagree, so one is invalid or the effect varies."
+        )
+    if any(c.instrument == "placebo" and c.verdict.status == "identified" for c in checks):
+        yield "The placebo seems to predict the treatment: the learners may miss part of a control."

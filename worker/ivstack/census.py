@@ -1,0 +1,27 @@
+"""The bundled data set and its study."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+PATH = Path(__file__).parent / "data" / "census80.csv.gz"
+ID = "census80"
+SPEC: dict[str, Any] = {
+    "dataset_id": ID,
+    "outcome": "workedm",
+    "treatments": ["morekids"],
+    "instruments": ["samesex"],
+    "controls": ["boy1st", "boy2nd", "agem1", "blackm", "hispm", "othracem"],
+    "forbidden_interactions": [["boy1st", "boy2nd"]],
+    "folds": 2,
+}
+STUDY: dict[str, Any] = {
+    **SPEC,
+    "checks": {"unconstrained": True, "placebo": {"columns": ["agem1"]}},
+}
+
+
+def census80() -> pd.DataFrame:
+    """The 254,654 married mothers of Angrist and Evans (1998), from the 1980 US census."""
+    return pd.read_csv(PATH)

@@ -1,0 +1,72 @@
+"""The controls, reduced to their distinct rows ("cells")."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivstack.arrays import Index, Matrix, Vector, group
+from ivstack.sample import Sample
+
+
+@dataclass(frozen=True)
+class Control:
+    name: str
+    levels: int
+    """0: a number. 2: a dummy, coded 0 and 1. More: a category, coded from 0."""
+
+
+@dataclass(frozen=True)
+class Controls:
+    columns: Sequence[Control]
+    values: Matrix
+    """(controls, cells)"""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def only(self, names: Sequence[str] | None) -> "Controls":
+        if names is None:
+            return self
+        keep = [at for at, name in enumerate(self.names) if name in names]
+        return Controls([self.columns[at] for at in keep], self.values[keep])
+
+    def take(self, cells: Index) -> "Controls":
+        return Controls(self.columns, self.values.take(cells, axis=1))
+
+
+def describe(sample: Sample, names: Sequence[str]) -> list[Control]:
+    """The controls that vary, in the data's order, so that their order in the spec is moot."""
+    columns = []
+    for name, values in sample.values.items():
+        if name not in names:
+            continue
+        low, high = values.min(), values.max()
+        if low < high:
+            two_valued = ((values == low) | (values == high)).all()
+            columns.append(Control(name, 2 if two_valued else len(sample.levels.get(name, []))))
+    return columns
+
+
+def find_cells(sample: Sample, names: Sequence[str]) -> tuple[Controls, Index]:
+    """The distinct rows of the controls, and the cell of each row."""
+    columns = describe(sample, names)
+    cell = group((sample.values[column.name] for column in columns), sample.size)
+    example = np.empty(cell.max() + 1, np.intp)
+    example[cell] = np.arange(sample.size)
+    values = np.empty((len(columns), len(example)))
+    for at, column in enumerate(columns):
+        values[at] = _recode(sample.values[column.name][example], column)
+    return Controls(columns, values), cell
+
+
+def _recode(values: Vector, column: Control) -> Vector:
+    if column.levels == 2:  # The rarer value is 1, so products of exclusive dummies vanish.
+        ones = values != values[0]
+        return (ones if ones.mean() <= 0.5 else ~ones).astype(float)
+    if column.levels:
+        return values
+    # The median, unlike the mean, keeps ordinary values apart in XGBoost's single precision
+    # when there is a huge outlier.
+    return (values - np.median(values)) / values.std()

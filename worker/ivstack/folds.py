@@ -1,0 +1,14 @@
+"""Seeded splits of the rows that keep clusters whole."""
+
+import numpy as np
+
+from ivstack.arrays import Index
+
+
+def split(rows: int, clusters: Index | None, folds: int, seed: list[int]) -> Index:
+    """The fold of each row. With fewer clusters than `folds`, the last folds are empty."""
+    random = np.random.default_rng(seed)
+    if clusters is None:
+        return random.permutation(rows) % folds
+    labels, cluster = np.unique(clusters, return_inverse=True)
+    return (random.permutation(len(labels)) % folds)[cluster]

@@ -1,0 +1,1 @@
+"""The final stage: from residuals to estimates, errors and tests."""

@@ -1,0 +1,99 @@
+"""The robust Anderson-Rubin confidence set, which stays valid however weak the instruments are.
+
+A value θ is accepted when the robust Wald test does not reject that the instruments have no
+effect on outcome - θ·treatments: AR(θ) = g'V⁻¹g ≤ c, for coefficients g with covariance V and
+the chi-squared quantile c with one degree of freedom per instrument.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy.linalg import eigvals
+from scipy.optimize import brentq, minimize
+from scipy.special import chdtri
+
+from ivstack.arrays import Matrix, Vector, whitener
+from ivstack.inference.reduced_form import ReducedForm
+
+Intervals = list[tuple[float, float]]
+GRID = 64
+
+
+def confidence_set(
+    form: ReducedForm, treatment: int, estimates: Vector, errors: Vector, level: float
+) -> Intervals | None:
+    """For one treatment; with several, the projection of their joint set.
+
+    None when V is singular, as it is with no more clusters than instruments.
+    """
+    count = len(form.instruments)
+    critical = chdtri(count, 1 - level)
+    # Contrasts of (outcome, treatments): the estimate, and one standard error of each treatment.
+    centre, steps = np.r_[1, -estimates], -np.diag(np.r_[0, errors])[1:]
+    step, others = steps[treatment], np.delete(steps, treatment, axis=0)
+    if not errors.all() or whitener(form.covariance_of(centre, centre)).shape[1] < count:
+        return None
+
+    def excess(distance: float) -> float:
+        contrast = (centre + distance * step) / np.hypot(1, distance)
+        return _least_statistic(form, np.vstack([contrast, others])) - critical
+
+    roots = _scan(excess) if len(others) else _exact_roots(form, centre, step, critical)
+    accepted = union_where(roots, lambda distance: excess(distance) <= 0)
+    estimate, error = estimates[treatment], errors[treatment]
+    return [(estimate + error * low, estimate + error * high) for low, high in accepted]
+
+
+def union_where(edges: Sequence[float], holds: Callable[[float], bool]) -> Intervals:
+    """The intervals on which `holds` is true, given every point where it may change."""
+    points = sorted({edge for edge in edges if np.isfinite(edge)})
+    beyond = 2 * max(map(abs, points), default=0) + 1
+    found: Intervals = []
+    for low, high in pairwise([-np.inf, *points, np.inf]):
+        if holds((max(low, -beyond) + min(high, beyond)) / 2):
+            joined = found and found[-1][1] == low
+            found.append((found.pop()[0] if joined else low, high))
+    return found
+
+
+def _exact_roots(form: ReducedForm, centre: Vector, step: Vector, critical: float) -> list[float]:
+    """AR = c where c·V - gg' is singular, a quadratic eigenvalue problem in the distance."""
+    scale = np.trace(form.covariance_of(centre, centre))
+
+    def term(left: Vector, right: Vector) -> Matrix:
+        outer = np.outer(left @ form.coefficients, right @ form.coefficients)
+        return (critical * form.covariance_of(left, right) - outer) / scale
+
+    constant, square = term(centre, centre), term(step, step)
+    linear = term(centre, step) + term(step, centre)
+    one, zero = np.eye(len(constant)), np.zeros_like(constant)
+    roots = eigvals(
+        np.block([[zero, one], [-constant, -linear]]), np.block([[one, zero], [zero, square]])
+    )
+    return [root.real for root in roots if root.imag == 0]
+
+
+def _scan(excess: Callable[[float], float]) -> list[float]:
+    """Sign changes over the whole line, on a grid that is densest near the estimate."""
+    grid = 3 * np.tan(np.linspace(-1, 1, GRID + 1) * (np.pi / 2 - 1e-7))
+    signs = [excess(distance) > 0 for distance in grid]
+    changes = np.flatnonzero(np.diff(signs))
+    return [brentq(excess, grid[at], grid[at + 1], xtol=1e-8, rtol=1e-10) for at in changes]
+
+
+def _least_statistic(form: ReducedForm, span: Matrix) -> float:
+    """The least AR over the contrasts that the rows of `span` generate. AR ignores scale."""
+    # Start from LIML, the minimiser under homoskedasticity.
+    variances = span @ np.einsum("abii->ab", form.covariance) @ span.T
+    span = whitener(variances).T @ span
+    slopes = span @ form.coefficients
+    start = np.linalg.eigh(slopes @ slopes.T)[1][:, 0]
+
+    def statistic(mix: Vector) -> tuple[float, Vector]:
+        contrast = mix @ span
+        solved = np.linalg.lstsq(form.covariance_of(contrast, contrast), mix @ slopes)[0]
+        drift = np.einsum("abij,b,i,j->a", form.covariance, contrast, solved, solved)
+        return mix @ slopes @ solved, 2 * (slopes @ solved - span @ drift)
+
+    return statistic(start)[0] if len(span) == 1 else minimize(statistic, start, jac=True).fun

@@ -1,0 +1,98 @@
+"""Lasso, ridge and elastic net on the polynomial dictionary, cross-validated from Gram matrices.
+
+One Gram matrix per inner fold serves every learner, target and penalty.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import enet_path
+
+from ivstack.arrays import Matrix, Vector
+from ivstack.learners import Model, Training
+from ivstack.moments import Moments, Standardized
+from ivstack.terms import Dictionary
+from ivstack_schemas.learners import ElasticNet, Lasso, Ridge
+
+Penalized = Lasso | Ridge | ElasticNet
+
+PENALTIES = 100
+SEARCH_TOLERANCE = 1e-4  # scikit-learn's default duality gap, as a share of the variance.
+FINAL_TOLERANCE = 1e-8
+
+# Descent may stop short at the smallest penalties; cross-validation judges those fits as they are.
+warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model")
+
+
+def fit(training: Training, requests: Sequence[tuple[Penalized, Vector]]) -> Iterator[Model]:
+    controls, inner = training.controls, training.inner_folds
+    dictionary = Dictionary.of(controls.columns, requests[0][0].degree or 1, training.forbidden)
+    parts = [
+        Moments.of(
+            dictionary,
+            controls.values,
+            training.cell[rows],
+            training.weights[rows],
+            [target[rows] for _, target in requests],
+        )
+        for rows in (np.flatnonzero(inner == fold) for fold in range(inner.max() + 1))
+    ]
+    whole = Standardized(reduce(add, parts))
+    learners = [learner for learner, _ in requests]
+    grids = [penalties(each, whole, at, len(inner)) for at, each in enumerate(learners)]
+    errors = np.zeros((len(requests), PENALTIES))
+    for held_out in parts:
+        rest = Standardized(reduce(add, (part for part in parts if part is not held_out)))
+        for at, learner in enumerate(learners):
+            slopes = solve(learner, rest, at, grids[at], SEARCH_TOLERANCE)
+            errors[at] += held_out.error(at, rest.coefficients(at, slopes))
+    for at, learner in enumerate(learners):
+        path = grids[at][: errors[at].argmin() + 1]
+        start = solve(learner, whole, at, path, SEARCH_TOLERANCE)[:, -1]
+        slopes = solve(learner, whole, at, path[-1:], FINAL_TOLERANCE, start)
+        yield Model(partial(dictionary.predict, whole.coefficients(at, slopes)[:, 0]))
+
+
+def _l1_ratio(learner: Lasso | ElasticNet) -> float:
+    return learner.l1_ratio if isinstance(learner, ElasticNet) else 1.0
+
+
+def penalties(learner: Penalized, problem: Standardized, target: int, rows: int) -> Vector:
+    """From a penalty that leaves only the mean down to almost none."""
+    if isinstance(learner, Ridge):
+        return np.geomspace(1e4, 1e-8, PENALTIES)
+    largest = np.abs(problem.covariances(target)).max(initial=1e-12) / _l1_ratio(learner)
+    # As in glmnet, the path ends early when there are terms enough to fit every row.
+    return largest * np.geomspace(1, 1e-4 if rows > len(problem.varying) else 1e-2, PENALTIES)
+
+
+def solve(
+    learner: Penalized,
+    problem: Standardized,
+    target: int,
+    path: Vector,
+    tolerance: float,
+    start: Vector | None = None,
+) -> Matrix:
+    """Standardised slopes, (terms, penalties), for the falling penalties in `path`."""
+    terms = len(problem.varying)
+    if isinstance(learner, Ridge):
+        return problem.ridge(target, path)
+    if terms == 0 or problem.variance(target) < 1e-12:
+        return np.zeros((terms, len(path)))
+    # Given a Gram matrix, the solver reads only the shape of X and the norm of y.
+    return enet_path(
+        np.zeros((1, terms), order="F"),
+        np.sqrt([problem.variance(target)]),
+        l1_ratio=_l1_ratio(learner),
+        alphas=path,
+        precompute=problem.correlations,
+        Xy=problem.covariances(target),
+        coef_init=start,
+        tol=tolerance,
+        check_input=False,
+    )[1]

@@ -1,0 +1,144 @@
+"""Boosted trees and random forests, grown by XGBoost on cell means.
+
+Under squared error, a fit on cell means weighted by the cells' weights is the fit on all rows.
+The loss is squared error for 0/1 targets too: under a logistic loss the constraints would hold
+on the logit scale only.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xgboost as xgb
+
+from ivstack.arrays import Mask, Matrix, Vector, sums
+from ivstack.constraints import Pairs, allowed_groups
+from ivstack.learners import Model, Training
+from ivstack_schemas.learners import BaseLearner, RandomForest, Trees, XGBoost
+
+_SHARED_PARAMETERS = set(Trees.model_fields) - set(BaseLearner.model_fields) - {"subsample"}
+
+
+def fit(
+    training: Training, requests: Sequence[tuple[XGBoost | RandomForest, Vector]]
+) -> Iterator[Model]:
+    for learner, target in requests:
+        yield _model(training, learner, target)
+
+
+def constraint_parameters(names: Sequence[str], forbidden: Pairs) -> dict[str, str]:
+    """XGBoost keeps each path within one group; `ivstack.proof` checks that it still does."""
+    groups = sorted(allowed_groups(names, forbidden))
+    return {"interaction_constraints": json.dumps(groups)} if len(groups) > 1 else {}
+
+
+def _model(training: Training, learner: XGBoost | RandomForest, target: Vector) -> Model:
+    if not training.controls.columns:
+        mean = np.average(target, weights=training.weights)
+        return Model(lambda values: np.full(values.shape[1], mean))
+    booster, fitted = grow(training, learner, target)
+    return Model(
+        lambda values: booster.inplace_predict(_features(values)).astype(float),
+        fitted,
+        rounding=(booster.num_boosted_rounds() + 1) * float(np.finfo(np.float32).eps),
+    )
+
+
+def _features(values: Matrix) -> Any:
+    return np.ascontiguousarray(values.T, np.float32)
+
+
+def grow(
+    training: Training, learner: XGBoost | RandomForest, target: Vector
+) -> tuple[xgb.Booster, Vector]:
+    """The trees, and their fit of the training cells."""
+    parameters = learner.model_dump(include=_SHARED_PARAMETERS)
+    if isinstance(learner, RandomForest):
+        rounds = learner.trees
+        parameters |= {"eta": 1 / rounds, "lambda": 1e-5}
+    else:
+        rounds = learner.rounds
+        parameters |= {
+            "eta": learner.learning_rate,
+            "lambda": learner.reg_lambda,
+            "alpha": learner.reg_alpha,
+            "gamma": learner.gamma,
+        }
+        if learner.early_stopping_rounds:
+            rounds = _best_rounds(training, learner, target, parameters)
+    grower = _Grower(training, learner, target, parameters, np.ones(len(target), bool))
+    for number in range(rounds):
+        grower.add_tree(number)
+    return grower.booster, grower.fitted()
+
+
+def _best_rounds(
+    training: Training, learner: XGBoost, target: Vector, parameters: dict[str, Any]
+) -> int:
+    held_out = training.inner_folds % 5 == 0
+    grower = _Grower(training, learner, target, parameters, ~held_out)
+    weights, totals = grower.by_cell(held_out)
+    best, least = 0, np.inf
+    for number in range(learner.rounds):
+        grower.add_tree(number)
+        fitted = grower.fitted()
+        if (error := fitted @ (weights * fitted - 2 * totals)) < least:
+            best, least = number, error
+        elif number - best >= (learner.early_stopping_rounds or 0):
+            break
+    return best + 1
+
+
+class _Grower:
+    """A booster that learns from `rows`. Cells that hold none of them have no weight."""
+
+    def __init__(
+        self,
+        training: Training,
+        learner: XGBoost | RandomForest,
+        target: Vector,
+        parameters: dict[str, Any],
+        rows: Mask,
+    ) -> None:
+        self._training, self._learner, self._rows = training, learner, rows
+        self._weighted = training.weights * target
+        self._random = np.random.default_rng(training.seed)
+        weights, totals = self.by_cell(rows)
+        self._mean = totals.sum() / weights.sum()
+        controls = training.controls
+        self._matrix = xgb.QuantileDMatrix(
+            _features(controls.values),
+            label=totals / np.where(weights > 0, weights, 1),
+            weight=weights,
+            feature_types=["c" if column.levels > 2 else "q" for column in controls.columns],
+            enable_categorical=True,
+            max_bin=learner.max_bin,
+            nthread=1,
+        )
+        self.booster = xgb.Booster(
+            parameters
+            | constraint_parameters(controls.names, training.forbidden)
+            | {"base_score": self._mean, "nthread": 1, "seed": self._random.integers(2**31)},
+            [self._matrix],
+        )
+
+    def by_cell(self, rows: Mask) -> tuple[Vector, Vector]:
+        """The weight of `rows` in each cell, and their weighted sum of the target."""
+        cell = self._training.cell
+        return sums(cell, self._training.weights * rows), sums(cell, self._weighted * rows)
+
+    def fitted(self) -> Vector:
+        return self.booster.predict(self._matrix, validate_features=False).astype(float)
+
+    def add_tree(self, number: int) -> None:
+        forest = isinstance(self._learner, RandomForest)
+        if self._learner.subsample == 1 and not forest:
+            self.booster.update(self._matrix, number)
+            return
+        # XGBoost would sample whole cells, so rows are sampled here. As in its forest mode, each
+        # tree of a forest fits the target itself, not what earlier trees left.
+        drawn = self._random.random(len(self._rows), np.float32) < self._learner.subsample
+        weights, totals = self.by_cell(self._rows & drawn)
+        gradient = weights * (self._mean if forest else self.fitted()) - totals
+        self.booster.boost(self._matrix, number, grad=gradient, hess=weights)
