@@ -26,3 +26,12 @@ class Limits(BaseModel):
                 f"Too many {what}: the limit is {allowed:,} (IVSTACK_{limit.upper()}). {advice}",
                 status,
             )
+
+    def check_shape(self, rows: int = 0, columns: int = 0) -> None:
+        advice = "Upload only what the study needs."
+        self.check("max_rows", rows, "rows", advice, 413)
+        self.check("max_columns", columns, "columns", advice, 413)
+
+    def check_decompressed(self, size: int) -> None:
+        advice = "Upload only what the study needs."
+        self.check("max_decompressed_bytes", size, "bytes after decompression", advice, 413)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from http import HTTPStatus
 
 from pydantic import BaseModel, Field
 
@@ -19,6 +20,10 @@ class ProblemError(Exception):
     def __init__(self, detail: str, status: int = 422) -> None:
         super().__init__(detail)
         self.status = status
+
+    def problem(self) -> Problem:
+        detail = str(self).encode(errors="replace").decode()  # It may quote half a surrogate pair.
+        return Problem(title=HTTPStatus(self.status).phrase, status=self.status, detail=detail)
 
 
 def quoted(names: Iterable[object]) -> str:

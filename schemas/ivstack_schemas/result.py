@@ -131,3 +131,7 @@ class Result(Analysis):
     checks: list[Check]
     warnings: list[str]
     provenance: Provenance
+
+    def analyses(self) -> list[tuple[str, Analysis]]:
+        """The job itself, then each check, with their labels."""
+        return [("main", self), *((check.label, check) for check in self.checks)]

@@ -43,7 +43,7 @@ class Analyst:
     def add(self, targets: dict[str, Target]) -> None:
         for name, target in targets.items():
             for estimator, residual in target.residuals.items():
-                error = self._plan.sample.weights @ residual**2 / len(residual)
+                error = float(self._plan.sample.weights @ residual**2) / len(residual)
                 self._errors[name, estimator].append(error)
             for estimator, weight in target.weights.items():
                 self._weights[name, estimator].append(weight)

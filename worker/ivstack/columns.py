@@ -6,13 +6,25 @@ import numpy as np
 import pandas as pd
 
 from ivstack.arrays import Mask
-from ivstack_schemas.problem import ProblemError
+from ivstack.names import repeated
+from ivstack_schemas.problem import ProblemError, quoted
+from ivstack_schemas.resources import Column
 
 MISSING = ["", ".", "na", "n/a", "nan", "null", "#n/a", "<na>"]
 MISSING += [f".{letter}" for letter in ascii_lowercase]  # Stata's and SAS's special codes.
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LOOKS_NUMERIC = r"[-+−(<>]?[$€£¥]?\s?[-−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s?[%€$£)]?"
 _NUMBER_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
+
+
+def tidy_table(frame: pd.DataFrame) -> pd.DataFrame:
+    if frame.empty:
+        raise ProblemError("The data are empty: there must be column names and rows under them.")
+    names = [" ".join(str(name).split()) for name in frame.columns]
+    if twice := repeated(names):
+        raise ProblemError(f"Duplicate column name {quoted(twice[:5])}. Give each its own name.")
+    frame = frame.set_axis(names, axis=1).reset_index(drop=True)
+    return pd.DataFrame({name: tidy(frame[name]) for name in names}, copy=False)
 
 
 def tidy(column: pd.Series) -> pd.Series:
@@ -34,7 +46,7 @@ def tidy(column: pd.Series) -> pd.Series:
     if (truth := text.str.lower().map(TRUTH))[present].notna().all():
         text = truth.astype(float)
     elif pd.api.types.infer_dtype(distinct[present.to_numpy()]) in _NUMBER_OBJECTS:
-        text = pd.to_numeric(text)
+        text = text.astype(float)
     return pd.Series(text.array.take(codes, allow_fill=True), index=column.index, name=column.name)
 
 
@@ -44,6 +56,19 @@ def label(value: object) -> str:
 
 def is_text(column: pd.Series) -> bool:
     return column.dtype.kind not in "iuf"
+
+
+def summarize(frame: pd.DataFrame) -> list[Column]:
+    """`frame` has tidy columns."""
+    return [
+        Column(
+            name=name,
+            type="text" if is_text(column) else "numeric",
+            missing=column.isna().sum(),
+            distinct=column.nunique(),
+        )
+        for name, column in frame.items()
+    ]
 
 
 def as_numbers(column: pd.Series, advice: str = "") -> pd.Series:

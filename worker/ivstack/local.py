@@ -1,12 +1,12 @@
 """Plan, fit and combine in this process."""
 
-import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import pandas as pd
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from ivstack.combine import combine, residual_frames
@@ -41,7 +41,7 @@ def run(
     with threadpool_limits(1):
         plan = make_plan(frame, spec, limits)
         outputs: dict[Output, bytes] = {}
-        pool = ThreadPoolExecutor(os.cpu_count(), initializer=threadpool_limits, initargs=(1,))
+        pool = ThreadPoolExecutor(cpu_count(), initializer=threadpool_limits, initargs=(1,))
         try:
             for done, step in enumerate(pool.map(partial(fit, plan), plan.steps), 1):
                 outputs |= step

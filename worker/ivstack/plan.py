@@ -133,7 +133,8 @@ class Plan:
                             cost = seconds(learner, rows, self.controls.columns, fit.forbidden)
                             batches.setdefault(_batch(fit), {})[fit] = cost
         ordered = sorted(batches.values(), key=lambda batch: -sum(batch.values()))
-        return [*(list(batch) for batch in ordered), *([variant] for variant in variants)]
+        probes: list[list[Output]] = [[variant] for variant in variants]
+        return [list(batch) for batch in ordered] + probes
 
 
 def _batch(fit: Fit) -> object:

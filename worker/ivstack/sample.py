@@ -27,7 +27,7 @@ class Sample:
     rows: Index
     """Each used row's position in the data."""
     values: dict[str, Vector]
-    """The model's columns, in the data's order. A category holds positions in its list of `levels`."""
+    """The model's columns, in the data's order. A category holds positions in its `levels`."""
     levels: dict[str, list[str]]
     weights: Vector
     """With mean 1."""

@@ -19,7 +19,7 @@ def stacking_weights(
     if method == "average":
         return np.full(count, 1 / count)
     # The triangular factor poses the same problem in a few rows, without squaring its condition.
-    factor = np.linalg.qr((np.vstack([predictions, target]) * np.sqrt(weights)).T, mode="r")
+    factor = np.asarray(np.linalg.qr((np.vstack([predictions, target]) * np.sqrt(weights)).T, "r"))
     errors = factor[:, :-1] - factor[:, -1:]
     sizes = np.linalg.norm(errors, axis=0)
     if method == "best":

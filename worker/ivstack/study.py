@@ -5,13 +5,12 @@ from html import escape
 import pandas as pd
 from pydantic import ConfigDict, Field
 
-from ivstack_schemas.result import Result
+from ivstack_schemas.result import Estimate, Result
 from ivstack_schemas.spec import Spec
 
 
 def to_frame(result: Result) -> pd.DataFrame:
     """A tidy table: a line for each estimator and treatment, of the job and of each check."""
-    analyses = [("main", result), *((check.label, check) for check in result.checks)]
     return pd.DataFrame(
         {
             "analysis": label,
@@ -25,9 +24,18 @@ def to_frame(result: Result) -> pd.DataFrame:
             "upper": row.confidence_interval.upper,
             "f_statistic": row.first_stage.f_statistic,
         }
-        for label, analysis in analyses
+        | _first_stage(row)
+        for label, analysis in result.analyses()
         for row in analysis.estimates
     )
+
+
+def _first_stage(row: Estimate) -> dict[str, float | None]:
+    """The conditional F of several treatments, or the coefficient of a lone instrument."""
+    first, *others = row.first_stage.coefficients
+    if row.first_stage.conditional_f_statistic is not None:
+        return {"conditional_f_statistic": row.first_stage.conditional_f_statistic}
+    return {} if others else {"first_stage": first.estimate, "first_stage_error": first.std_error}
 
 
 class Study(Result):

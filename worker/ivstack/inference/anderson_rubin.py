@@ -94,6 +94,6 @@ def _least_statistic(form: ReducedForm, span: Matrix) -> float:
         contrast = mix @ span
         solved = np.linalg.lstsq(form.covariance_of(contrast, contrast), mix @ slopes)[0]
         drift = np.einsum("abij,b,i,j->a", form.covariance, contrast, solved, solved)
-        return mix @ slopes @ solved, 2 * (slopes @ solved - span @ drift)
+        return float(mix @ slopes @ solved), 2 * (slopes @ solved - span @ drift)
 
     return statistic(start)[0] if len(span) == 1 else minimize(statistic, start, jac=True).fun

@@ -83,7 +83,7 @@ def _best_rounds(
     for number in range(learner.rounds):
         grower.add_tree(number)
         fitted = grower.fitted()
-        if (error := fitted @ (weights * fitted - 2 * totals)) < least:
+        if (error := float(fitted @ (weights * fitted - 2 * totals))) < least:
             best, least = number, error
         elif number - best >= (learner.early_stopping_rounds or 0):
             break

@@ -102,7 +102,8 @@ class Search:
         sets = [[name] for name in discrete] + [list(pair) for pair in islice(pairs, MAX_TABLES)]
         tables = [(names, group([codes[name] for name in names], rows)) for names in sets]
         for members in self._groups():  # And as many as fit at once, the coarsest first.
-            names, cell = [], np.zeros(rows, np.intp)
+            names: list[str] = []
+            cell = np.zeros(rows, np.intp)
             for name in (name for name in discrete if name in members.names):
                 if (finer := group([cell, codes[name]], rows)).max() < most:
                     names, cell = [*names, name], finer

@@ -69,7 +69,7 @@ class Rebuilder:
         return min(self._observations, self._train.sum() - len(self._linear))
 
     def _squares(self, values: Vector) -> float:
-        return values @ (values * self._train)
+        return float(values @ (values * self._train))
 
     def _project_out(self, basis: Matrix, values: Matrix) -> Matrix:
         for _ in range(2):  # Twice, as Gram-Schmidt needs.

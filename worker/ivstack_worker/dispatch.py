@@ -1,0 +1,54 @@
+"""Celery, which wakes worker processes. A message says only that some step is ready.
+
+Which step runs is decided in Redis when a process is free, so a lost or repeated message does no
+harm and a small job need not wait behind a large one's messages.
+"""
+
+from contextlib import suppress
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from ivstack_worker.settings import Settings
+from ivstack_worker.store import Store
+from ivstack_worker.store.steps import QUEUE
+
+TASK = "ivstack.step"
+
+
+def make_celery(settings: Settings) -> Celery:
+    url = str(settings.redis_url)
+    if url.startswith("unix://"):
+        url = url.replace("unix://", "redis+socket://").replace("?db=", "?virtual_host=")
+    celery = Celery("ivstack", broker=url, set_as_current=False)
+    celery.conf.update(
+        task_default_queue=QUEUE,
+        accept_content=["json"],
+        # Leases, not late acknowledgements, recover lost work: those repeat long tasks, and loop
+        # for ever on one that kills its process.
+        task_acks_late=False,
+        task_ignore_result=True,
+        task_publish_retry=False,
+        # The watchdog ends a fit sooner; this is for one that never lets another thread run.
+        task_time_limit=settings.max_fit_seconds + 5,
+        worker_prefetch_multiplier=1,
+        worker_disable_prefetch=True,
+        worker_enable_remote_control=False,
+        worker_lost_wait=0.01,
+        worker_redirect_stdouts=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={
+            "socket_timeout": 2,
+            "socket_connect_timeout": 2,
+            "max_retries": 0,
+        },
+    )
+    return celery
+
+
+def wake_workers(store: Store, celery: Celery) -> None:
+    with suppress(RedisError, OperationalError):  # The next sweep makes up for a failure.
+        for _ in range(store.steps.messages_wanted()):
+            celery.send_task(TASK, ignore_result=True)

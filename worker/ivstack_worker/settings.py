@@ -1,0 +1,42 @@
+"""The `IVSTACK_*` environment variables. docs/operations.md describes each."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from ivstack_schemas.limits import GIB, Limits
+
+
+def _split(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if value and not value.strip(", "):
+        raise ValueError("it is set but lists nothing")
+    return [part.strip() for part in value.split(",") if part.strip()]
+
+
+CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+
+
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(
+        env_prefix="IVSTACK_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+    redis_url: str | None = Field(None, pattern="^(redis|rediss|unix)://", repr=False)
+    api_keys: CommaSeparated = Field([], repr=False)
+    allow_open: bool = False
+    allowed_hosts: CommaSeparated = []
+
+    lease_seconds: PositiveFloat = 20
+    retention_days: PositiveFloat | None = None
+    cache_bytes: ByteSize = ByteSize(GIB // 4)
+
+    max_spec_bytes: ByteSize = ByteSize(16 * 2**20)
+    max_queued_jobs: PositiveInt = 1_000
+    max_redis_bytes: ByteSize = ByteSize(8 * GIB)
+    max_parse_seconds: PositiveFloat = 600
+    max_parse_bytes: ByteSize = ByteSize(12 * GIB)
+    max_fit_seconds: PositiveFloat = 3_600
+    max_fit_bytes: ByteSize = ByteSize(8 * GIB)

@@ -1,0 +1,115 @@
+"""Data sets: each a description and a Parquet file."""
+
+import hashlib
+import io
+from datetime import UTC, datetime
+from functools import cache
+from typing import IO
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from ivstack import census
+from ivstack.columns import summarize
+from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.resources import Column, Dataset, Page
+from ivstack_worker.store.blobs import Blob, fields
+from ivstack_worker.store.connection import Connection, key, new_id
+
+STAGING_SECONDS = 600
+
+
+@cache
+def bundled() -> tuple[Dataset, pd.DataFrame]:
+    frame = census.census80()
+    dataset = Dataset(
+        id=census.ID,
+        filename=census.PATH.name,
+        sha256=hashlib.sha256(census.PATH.read_bytes()).hexdigest(),
+        created_at=None,
+        rows=len(frame),
+        columns=summarize(frame),
+    )
+    return dataset, frame
+
+
+def not_found(id: str, status: int = 404) -> ProblemError:
+    return ProblemError(
+        f"There is no data set '{id[:100]}' ('dataset_id'). Upload one to /datasets, or use "
+        f"'{census.ID}'.",
+        status,
+    )
+
+
+class Datasets:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._redis = connection, connection.redis
+
+    def stage(
+        self,
+        owner: str,
+        parquet: IO[bytes],
+        filename: str,
+        sha256: str,
+        rows: int,
+        columns: list[Column],
+    ) -> Dataset:
+        """Store a data set that expires soon, unless it is published or a job adopts it."""
+        self._connection.require_room(parquet.seek(0, io.SEEK_END))
+        parquet.seek(0)
+        dataset = Dataset(
+            id=new_id("data"),
+            filename=filename,
+            sha256=sha256,
+            created_at=datetime.now(UTC),
+            rows=rows,
+            columns=columns,
+        )
+        file, record = key("dataset", dataset.id, "file"), key("dataset", dataset.id)
+        for name, value in fields("parquet", parquet):
+            self._redis.pipeline().hset(file, name, value).expire(file, STAGING_SECONDS).execute()
+        values = {"owner": owner, "description": dataset.model_dump_json()}
+        pipeline = self._redis.pipeline().hset(record, mapping=values)
+        pipeline.expire(record, STAGING_SECONDS).execute()
+        return dataset
+
+    def publish(self, owner: str, id: str) -> None:
+        self._connection.run("list_dataset", id, owner)
+
+    def find(self, owner: str, id: str) -> Dataset | None:
+        if id == census.ID:
+            return bundled()[0]
+        if not id.isidentifier():
+            return None
+        holder, description = self._redis.hmget(key("dataset", id), "owner", "description")
+        return Dataset.model_validate_json(description) if holder == owner.encode() else None
+
+    def get(self, owner: str, id: str) -> Dataset:
+        if dataset := self.find(owner, id):
+            return dataset
+        raise not_found(id)
+
+    def page(self, owner: str, limit: int, after: str | None) -> Page[Dataset]:
+        ids, has_more = self._connection.page(owner, "datasets", limit, after)
+        found = [dataset for id in ids if (dataset := self.find(owner, id))]
+        return Page[Dataset](data=found, has_more=has_more)
+
+    def read(self, dataset: Dataset, names: list[str]) -> pd.DataFrame:
+        """The columns in `names`, in the data set's order."""
+        names = [column.name for column in dataset.columns if column.name in names]
+        if dataset.id == census.ID:
+            return bundled()[1][names]
+        blob = Blob(self._redis, key("dataset", dataset.id, "file"), "parquet")
+        table = pq.ParquetFile(blob, pre_buffer=False).read(names, use_threads=False)
+        return table.select(names).to_pandas(use_threads=False, split_blocks=True)
+
+    def delete(self, id: str) -> None:
+        if id == census.ID:
+            raise ProblemError(f"'{id}' is bundled with ivstack and cannot be deleted.", 403)
+        if job := self._connection.run("delete_dataset", id):
+            raise ProblemError(
+                f"Job '{job.decode()}' needs this data set. Wait for it, or cancel it.", 409
+            )
+
+    def older_than(self, seconds: float) -> list[str]:
+        return self._connection.older_than("uploaded", seconds)

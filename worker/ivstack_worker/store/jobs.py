@@ -1,0 +1,102 @@
+"""Jobs, as their owners see them."""
+
+import json
+from typing import Any, Literal
+
+from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.resources import ACTIVE, Job, JobSummary, Page
+from ivstack_schemas.spec import Spec
+from ivstack_worker.store.blobs import Blob
+from ivstack_worker.store.connection import Connection, key, new_id
+from ivstack_worker.store.datasets import not_found
+
+Source = Literal["bundled", "uploaded", "inline"]
+_PROGRESS = ("done", "total", "fits_run", "fits_reused")
+_PLAIN = ("id", "status", "verdict", "created_at", "started_at", "finished_at")
+NO_WORKER = "No worker is running. Start one with `ivstack worker`, and this job will go on."
+
+
+class Jobs:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._redis = connection, connection.redis
+
+    def submit(
+        self, owner: str, spec: Spec, source: Source, idempotency: str, digest: str
+    ) -> str | None:
+        """The new job's id, or None if `idempotency` has been used. `digest` names the request."""
+        id, dataset = new_id("job"), str(spec.dataset_id)
+        most = self._connection.settings.max_queued_jobs
+        answer = self._connection.run(
+            "submit", id, owner, dataset, source, spec.model_dump_json(), idempotency, digest, most
+        )
+        if answer == b"gone":
+            raise not_found(dataset, 422)
+        if answer == b"full":
+            advice = "Wait for some to end, or cancel them."
+            self._connection.settings.check("max_queued_jobs", most + 1, "queued jobs", advice, 429)
+        return id if answer == b"accepted" else None
+
+    def repeated(self, owner: str, idempotency: str, digest: str) -> str | None:
+        """The job that was posted with this idempotency key, if any."""
+        id = self._redis.hget(key("owner", owner, "idempotency"), idempotency)
+        if id and self._redis.hget(key("job", id.decode()), "digest") != digest.encode():
+            raise ProblemError("This 'Idempotency-Key' came with another spec. Use a new key.")
+        return id and id.decode()
+
+    def _read(self, owner: str, id: str, *names: str) -> dict[str, Any] | None:
+        if not id.isidentifier():
+            return None
+        holder, *values = self._redis.hmget(key("job", id), "owner", *names)
+        if holder != owner.encode():
+            return None
+        return {name: value and value.decode() for name, value in zip(names, values, strict=True)}
+
+    def _describe(self, owner: str, id: str, *extra: str) -> dict[str, Any] | None:
+        documents = ("spec", "error", *extra)
+        record = self._read(owner, id, *_PLAIN, *_PROGRESS, *documents)
+        if record is None:
+            return None
+        stalled = record["status"] in ACTIVE and not self._connection.run("workers")
+        return (
+            record
+            | {name: json.loads(record[name] or "null") for name in documents}
+            | {"progress": {name: record[name] for name in _PROGRESS}}
+            | {"notice": NO_WORKER if stalled else None}
+        )
+
+    def get(self, owner: str, id: str) -> Job:
+        if record := self._describe(owner, id, "result"):
+            return Job.model_validate(record)
+        raise ProblemError(f"There is no job '{id[:100]}'. GET /jobs lists yours.", 404)
+
+    def is_active(self, owner: str, id: str) -> bool:
+        record = self._read(owner, id, "status")
+        return record is not None and record["status"] in ACTIVE
+
+    def page(self, owner: str, limit: int, after: str | None) -> Page[JobSummary]:
+        ids, has_more = self._connection.page(owner, "jobs", limit, after)
+        records = [record for id in ids if (record := self._describe(owner, id))]
+        return Page[JobSummary].model_validate({"data": records, "has_more": has_more})
+
+    def residuals(self, id: str) -> Blob:
+        return Blob(self._redis, key("job", id, "residuals"), "parquet")
+
+    def cancel(self, id: str) -> None:
+        self._connection.run("cancel", id)
+
+    def delete(self, id: str) -> None:
+        """Cancels it if need be. Its inline data go with it."""
+        if job := self._connection.run("delete_job", id):
+            raise ProblemError(
+                f"Job '{job.decode()}' needs this job's inline data. Wait for it, or cancel it.",
+                409,
+            )
+
+    def ended_before(self, seconds: float) -> list[str]:
+        return self._connection.older_than("ended", seconds)
+
+    def statistics(self) -> dict[str, float]:
+        """Ended jobs by status, their total `seconds` and `le:N` buckets, and `active` jobs."""
+        stored = self._redis.hgetall(key("stats"))
+        counts = {name.decode(): float(value) for name, value in stored.items()}
+        return counts | {"active": self._redis.scard(key("active"))}

@@ -1,0 +1,75 @@
+"""A Celery worker whose pool processes each run one step at a time."""
+
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+from importlib import import_module
+from pkgutil import iter_modules
+
+from celery import signals
+from redis import RedisError
+from threadpoolctl import threadpool_limits
+
+from ivstack import learners
+from ivstack_worker.dispatch import TASK, make_celery, wake_workers
+from ivstack_worker.logs import configure_logs, log
+from ivstack_worker.settings import Settings
+from ivstack_worker.store import Store
+from ivstack_worker.tasks import Runner
+from ivstack_worker.watchdog import stopping
+
+
+def is_running_here(settings: Settings) -> bool:
+    with suppress(RedisError):
+        hosts = [name.rpartition(":")[0] for name in Store(settings).steps.workers()]
+        return socket.gethostname() in hosts
+    return False
+
+
+def run_worker(settings: Settings, concurrency: int) -> int:
+    """Returns the exit code."""
+    # Load every learner before the fork, but run none: OpenMP threads do not survive one.
+    for module in iter_modules(learners.__path__):
+        import_module(f"{learners.__name__}.{module.name}")
+    threadpool_limits(1)
+    configure_logs()
+    store, celery = Store(settings, timeout=5), make_celery(settings)
+    runner, busy = Runner(store), threading.Lock()
+
+    def step() -> None:
+        with busy, suppress(RedisError):
+            runner.run_next_step()
+        wake_workers(store, celery)
+
+    def beat() -> None:
+        lifetime = min(settings.lease_seconds, 8)
+        while True:
+            with suppress(RedisError):
+                store.steps.heartbeat(f"{socket.gethostname()}:{os.getpid()}", lifetime)
+            if busy.acquire(blocking=False):
+                runner.plans.expire()
+                busy.release()
+            time.sleep(lifetime / 4)
+
+    def start_beating(**_: object) -> None:
+        threading.Thread(target=beat, daemon=True).start()
+
+    def hand_steps_back(**_: object) -> None:
+        stopping.value = 1
+
+    celery.task(name=TASK)(step)
+    signals.worker_process_init.connect(start_beating)
+    signals.worker_shutting_down.connect(hand_steps_back)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # Or Celery replaces ours.
+    signals.worker_ready.connect(lambda **_: log.info("worker ready"), weak=False)
+    worker = celery.Worker(
+        concurrency=concurrency,
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    worker.start()
+    return worker.exitcode or 0
