@@ -1,0 +1,13 @@
+FROM python:3.11-slim
+# XGBoost needs OpenMP.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY schemas schemas
+COPY worker worker
+COPY service service
+RUN pip install --no-cache-dir --constraint constraints.txt . && useradd --create-home ivstack
+USER ivstack
+WORKDIR /home/ivstack
+ENTRYPOINT ["ivstack"]

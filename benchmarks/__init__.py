@@ -1,0 +1,1 @@
+"""Measurements of speed, statistical coverage and resilience."""

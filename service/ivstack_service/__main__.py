@@ -1,0 +1,3 @@
+from ivstack_service.cli import app
+
+app(prog_name="ivstack")

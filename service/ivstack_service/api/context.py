@@ -1,0 +1,40 @@
+"""What routes are given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+import anyio
+from celery import Celery
+from fastapi import Depends, Query, Request
+
+from ivstack_worker.store import Store
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Service:
+    store: Store
+    celery: Celery
+    heavy_work: anyio.CapacityLimiter
+
+    async def run_heavy(self, work: Callable[[], Value]) -> Value:
+        """Work that loads a data set waits its turn, so that memory stays bounded."""
+        # Fail now, not after the queue, if Redis is away.
+        await anyio.to_thread.run_sync(self.store.connection.run, "ping")
+        return await anyio.to_thread.run_sync(work, limiter=self.heavy_work)
+
+
+async def _service(request: Request) -> Service:
+    return request.app.state.service
+
+
+async def _owner(request: Request) -> str:
+    return request.state.owner
+
+
+TheService = Annotated[Service, Depends(_service)]
+Owner = Annotated[str, Depends(_owner)]
+PageSize = Annotated[int, Query(ge=1, le=1000)]
+After = Annotated[str | None, Query(max_length=100, description="The last id of the page before.")]

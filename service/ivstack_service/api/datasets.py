@@ -1,0 +1,67 @@
+"""Routes for data sets."""
+
+import hashlib
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response, UploadFile
+
+from ivstack_schemas.resources import Dataset, Page
+from ivstack_service.api.context import After, Owner, PageSize, TheService
+from ivstack_service.ingest import convert
+from ivstack_worker.logs import log
+from ivstack_worker.store import Store
+
+router = APIRouter(prefix="/datasets", tags=["data sets"])
+
+
+@router.post("", status_code=201)
+async def upload_dataset(
+    service: TheService,
+    owner: Owner,
+    response: Response,
+    file: UploadFile,
+    sheet: Annotated[str | None, Form(description="Which sheet of a workbook.")] = None,
+) -> Dataset:
+    """CSV or TSV (also compressed), Parquet, Feather, Stata, SPSS, SAS, Excel or R `.rds`."""
+    dataset = await service.run_heavy(lambda: _store(service.store, owner, file, sheet))
+    response.headers["Location"] = f"/datasets/{dataset.id}"
+    return dataset
+
+
+def _store(store: Store, owner: str, file: UploadFile, sheet: str | None) -> Dataset:
+    store.connection.require_room(0)
+    filename = (file.filename or "")[-200:]
+    with TemporaryDirectory(prefix="ivstack-") as folder:
+        upload, parquet = Path(folder, "upload"), Path(folder, "parquet")
+        with upload.open("w+b") as copy:
+            shutil.copyfileobj(file.file, copy)
+            copy.seek(0)
+            sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
+        rows, columns = convert(upload, parquet, filename, sheet, store.settings)
+        with parquet.open("rb") as table:
+            dataset = store.datasets.stage(owner, table, filename, sha256, rows, columns)
+    store.datasets.publish(owner, dataset.id)
+    log.info("data set stored", dataset=dataset.id, rows=rows)
+    return dataset
+
+
+@router.get("")
+def list_datasets(
+    service: TheService, owner: Owner, limit: PageSize = 20, after: After = None
+) -> Page[Dataset]:
+    """Your uploads. The bundled `census80` is not listed."""
+    return service.store.datasets.page(owner, limit, after)
+
+
+@router.get("/{id}")
+def get_dataset(service: TheService, owner: Owner, id: str) -> Dataset:
+    return service.store.datasets.get(owner, id)
+
+
+@router.delete("/{id}", status_code=204)
+def delete_dataset(service: TheService, owner: Owner, id: str) -> None:
+    """Its cached fits go with it, and its jobs' results stay. 409 while a job needs it."""
+    service.store.datasets.delete(service.store.datasets.get(owner, id).id)

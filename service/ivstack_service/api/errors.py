@@ -1,0 +1,57 @@
+"""Every error as an RFC 9457 problem."""
+
+from typing import Any
+
+import redis
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from ivstack_schemas.problem import Problem, ProblemError
+from ivstack_schemas.validation import explain
+
+MEDIA_TYPE = "application/problem+json"
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {
+        "description": "A problem, with what to do about it.",
+        "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
+    }
+    for status in ("4XX", "5XX")
+}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "10"},
+    503: {"Retry-After": "2"},
+}
+
+
+def problem_response(error: Exception) -> JSONResponse:
+    problem = _as_problem(error).problem()
+    headers = getattr(error, "headers", None) or _HEADERS.get(problem.status)
+    return JSONResponse(problem.model_dump(), problem.status, headers, MEDIA_TYPE)
+
+
+def _as_problem(error: Exception) -> ProblemError:
+    match error:
+        case ProblemError():
+            return error
+        case RequestValidationError():
+            return ProblemError(explain(error.errors()))
+        case HTTPException(__cause__=ProblemError() as cause):  # Raised while reading the body.
+            return cause
+        case HTTPException():
+            return ProblemError(f"{error.detail}. /docs describes the API.", error.status_code)
+        case redis.exceptions.OutOfMemoryError():
+            return ProblemError("Redis is at its maxmemory. Delete data sets or jobs.", 507)
+        case redis.RedisError():
+            return ProblemError("Redis is not answering. Nothing is lost; try again shortly.", 503)
+    return ProblemError("An unexpected error, which the service's log records.", 500)
+
+
+def handle_errors(app: FastAPI) -> None:
+    async def handle(request: Request, error: Exception) -> JSONResponse:
+        return problem_response(error)
+
+    for kind in (ProblemError, RequestValidationError, HTTPException, redis.RedisError, Exception):
+        app.add_exception_handler(kind, handle)

@@ -1,0 +1,81 @@
+"""Routes for jobs."""
+
+import asyncio
+import re
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Header, Response
+from fastapi.concurrency import run_in_threadpool
+
+from ivstack import census
+from ivstack_schemas.resources import Job, JobSummary, Page
+from ivstack_schemas.spec import Spec
+from ivstack_service.api.context import After, Owner, PageSize, Service, TheService
+from ivstack_service.api.submission import submit
+from ivstack_worker.logs import log
+
+MAX_WAIT = 60
+
+router = APIRouter(prefix="/jobs", tags=["jobs"])
+Prefer = Annotated[
+    str, Header(description=f"`wait=N` holds the answer until the job ends, {MAX_WAIT} s at most.")
+]
+
+
+@router.post("", status_code=202)
+async def create_job(
+    service: TheService,
+    owner: Owner,
+    response: Response,
+    spec: Annotated[Spec, Body(examples=[census.SPEC])],
+    prefer: Prefer = "",
+    idempotency_key: Annotated[
+        str | None, Header(max_length=255, description="A retry with this key makes no new job.")
+    ] = None,
+) -> Job:
+    """Queue a job. All that can be checked without fitting is checked now."""
+    id = await service.run_heavy(lambda: submit(service, owner, spec, idempotency_key))
+    response.headers["Location"] = f"/jobs/{id}"
+    return await _after_waiting(service, owner, id, prefer)
+
+
+@router.get("")
+def list_jobs(
+    service: TheService, owner: Owner, limit: PageSize = 20, after: After = None
+) -> Page[JobSummary]:
+    """Your jobs, without their results."""
+    return service.store.jobs.page(owner, limit, after)
+
+
+@router.get("/{id}")
+async def get_job(service: TheService, owner: Owner, id: str, prefer: Prefer = "") -> Job:
+    """The job in any state, with its `result` or `error` once it has ended."""
+    return await _after_waiting(service, owner, id, prefer)
+
+
+@router.post("/{id}/cancel")
+def cancel_job(service: TheService, owner: Owner, id: str) -> Job:
+    """A job that has already ended stays as it is."""
+    if service.store.jobs.is_active(owner, id):
+        service.store.jobs.cancel(id)
+        log.info("job canceled", job=id)
+    return service.store.jobs.get(owner, id)
+
+
+@router.delete("/{id}", status_code=204)
+def delete_job(service: TheService, owner: Owner, id: str) -> None:
+    """Cancels it if need be, and removes its result, residuals and inline data."""
+    service.store.jobs.delete(service.store.jobs.get(owner, id).id)
+    log.info("job deleted", job=id)
+
+
+async def _after_waiting(service: Service, owner: str, id: str, prefer: str) -> Job:
+    jobs, started = service.store.jobs, time.monotonic()
+    wait = re.search(r'\bwait\s*=\s*"?([0-9]+)', prefer, re.IGNORECASE)
+    seconds = min(float(wait[1]), MAX_WAIT) if wait else 0
+    while (waited := time.monotonic() - started) < seconds:
+        if not await run_in_threadpool(jobs.is_active, owner, id):
+            break
+        await asyncio.sleep(0.01 + waited / 100)
+    return await run_in_threadpool(jobs.get, owner, id)

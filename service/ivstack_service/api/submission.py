@@ -1,0 +1,73 @@
+"""A posted spec checked against its data, and queued."""
+
+import hashlib
+import io
+import json
+
+import pandas as pd
+
+from ivstack import census
+from ivstack.columns import summarize, tidy_table
+from ivstack.names import resolve_names
+from ivstack.resolve import fold_fits, resolve
+from ivstack.sample import select
+from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.spec import Spec
+from ivstack_service.api.context import Service
+from ivstack_worker.dispatch import wake_workers
+from ivstack_worker.logs import log
+from ivstack_worker.store import Store
+from ivstack_worker.store.datasets import not_found
+from ivstack_worker.store.jobs import Source
+
+
+def submit(service: Service, owner: str, spec: Spec, idempotency_key: str | None) -> str:
+    """The id of the new job, or of the one that this key has already made."""
+    store = service.store
+    retry = _sha256(idempotency_key) if idempotency_key else ""
+    request = _sha256(spec.model_dump()) if retry else ""
+    if earlier := store.jobs.repeated(owner, retry, request):
+        return earlier
+    if spec.data is None:
+        source: Source = "bundled" if spec.dataset_id == census.ID else "uploaded"
+        spec = _on_stored_data(store, owner, spec)
+    else:
+        source, spec = "inline", _on_inline_data(store, owner, spec)
+    id = store.jobs.submit(owner, spec, source, retry, request)
+    if id is None:  # A concurrent retry got there first.
+        return str(store.jobs.repeated(owner, retry, request))
+    wake_workers(store, service.celery)
+    log.info("job accepted", job=id)
+    return id
+
+
+def _sha256(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _on_stored_data(store: Store, owner: str, spec: Spec) -> Spec:
+    if spec.dataset_id is None:
+        raise ProblemError("Give the data: a 'dataset_id' such as 'census80', or inline 'data'.")
+    dataset = store.datasets.find(owner, spec.dataset_id)
+    if dataset is None:
+        raise not_found(spec.dataset_id, 422)
+    spec = resolve_names(spec, [column.name for column in dataset.columns])
+    return _checked(store, store.datasets.read(dataset, spec.columns()), spec)
+
+
+def _on_inline_data(store: Store, owner: str, spec: Spec) -> Spec:
+    frame = pd.DataFrame(spec.data, dtype=object)
+    store.settings.check_shape(*frame.shape)
+    frame, sha256 = tidy_table(frame), _sha256(spec.data)
+    spec = _checked(store, frame, resolve_names(spec, list(frame.columns)))
+    parquet = io.BytesIO(frame.to_parquet(index=False))
+    dataset = store.datasets.stage(owner, parquet, "", sha256, len(frame), summarize(frame))
+    return spec.model_copy(update={"dataset_id": dataset.id, "data": None})
+
+
+def _checked(store: Store, frame: pd.DataFrame, spec: Spec) -> Spec:
+    sample = select(frame, spec)
+    spec = resolve(sample, spec, store.settings)
+    # Room for a prediction of every row by every fit; repeated rows need less.
+    store.connection.require_room(8 * sample.size * spec.repetitions * len(fold_fits(sample, spec)))
+    return spec

@@ -1,0 +1,66 @@
+"""A job run on a service, for the command line."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import httpx
+
+from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.resources import ACTIVE, Dataset, Job
+from ivstack_schemas.spec import Spec
+
+PATIENCE = 60
+"""Seconds for which a restart of the service or of its Redis is waited out."""
+
+
+class Client:
+    def __init__(self, url: str, key: str | None) -> None:
+        self._http = httpx.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx.Timeout(900, connect=5),
+            trust_env=httpx.URL(url).host not in ("localhost", "127.0.0.1", "::1"),  # No proxy.
+        )
+
+    def upload(self, path: Path, sheet: str | None) -> Dataset:
+        with path.open("rb") as file:
+            files, form = {"file": (path.name, file)}, {"sheet": sheet} if sheet else {}
+            return Dataset(**self._call("POST", "/datasets", files=files, data=form).json())
+
+    def run(self, spec: Spec, progress: Callable[[Job], object]) -> Job:
+        """The ended job. Ctrl-C cancels it."""
+        body, headers = spec.model_dump(), {"Idempotency-Key": uuid4().hex}
+        job = Job(**self._call("POST", "/jobs", json=body, headers=headers).json())
+        try:
+            while job.status in ACTIVE:
+                progress(job)
+                answer = self._call(
+                    "GET", f"/jobs/{job.id}", PATIENCE, headers={"Prefer": "wait=1"}
+                )
+                job = Job(**answer.json())
+        except KeyboardInterrupt:
+            self._call("POST", f"/jobs/{job.id}/cancel")
+            raise
+        return job
+
+    def residuals(self, job: Job) -> bytes:
+        return self._call("GET", f"/jobs/{job.id}/residuals").content
+
+    def _call(self, method: str, path: str, patience: float = 0, **options: Any) -> httpx.Response:
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                answer = self._http.request(method, path, **options)
+                if answer.is_success:
+                    return answer
+                known = answer.headers.get("content-type") == "application/problem+json"
+                detail = answer.json()["detail"] if known else f"HTTP {answer.status_code}."
+                error = ProblemError(detail, answer.status_code if known else 502)
+            except httpx.TransportError as cause:
+                error = ProblemError(f"Cannot reach {self._http.base_url}: {cause}.", 503)
+            if error.status < 500 or time.monotonic() >= deadline:
+                raise error
+            time.sleep(1)

@@ -1,0 +1,55 @@
+"""A Redis server of our own."""
+
+import asyncio
+import shutil
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from ivstack_schemas.problem import ProblemError
+
+VERSION = "8.8.0"
+DURABLE = [
+    *("--appendonly", "yes"),
+    *("--appendfsync", "always"),
+    *("--maxmemory-policy", "noeviction"),
+    # With a preamble, an older server may refuse a newer one's folder, or start empty.
+    *("--aof-use-rdb-preamble", "no"),
+    *("--save", ""),
+]
+
+
+def redis_command(folder: Path, socket: Path) -> list[str]:
+    """Reachable only through `socket`, and only by this user."""
+    private = ["--port", "0", "--unixsocket", str(socket), "--unixsocketperm", "700"]
+    return [find_redis(), *private, "--dir", str(folder), "--loglevel", "warning", *DURABLE]
+
+
+def find_redis() -> str:
+    """The one on PATH, or else conda-forge's, installed once into the user's cache."""
+    if found := shutil.which("redis-server"):
+        return found
+    prefix = user_cache_path("ivstack", ensure_exists=True) / f"redis-{VERSION}"
+    with FileLock(f"{prefix}.lock"):
+        if not (prefix / "installed").exists():
+            print(f"Installing Redis {VERSION} from conda-forge into {prefix}", file=sys.stderr)
+            try:
+                asyncio.run(_install(prefix))
+            except Exception as error:
+                raise ProblemError(
+                    f"Redis could not be installed ({error}). Put redis-server on PATH, or set "
+                    "IVSTACK_REDIS_URL.",
+                    503,
+                ) from None
+            (prefix / "installed").touch()
+    return str(prefix / "bin" / "redis-server")
+
+
+async def _install(prefix: Path) -> None:
+    from rattler import VirtualPackage, install, solve  # Slow to load, and needed once.
+
+    wanted = [f"redis-server =={VERSION}"]
+    records = await solve(["conda-forge"], wanted, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=False)

@@ -1,0 +1,131 @@
+"""Starting, watching and stopping the processes of the service."""
+
+import fcntl
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, NoReturn
+
+import httpx
+
+from ivstack_schemas.problem import ProblemError
+from ivstack_service.launcher.child import Child
+from ivstack_service.launcher.redis_server import redis_command
+from ivstack_worker.settings import Settings
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True)
+class Stack:
+    url: str
+    children: list[Child]
+
+    def supervise(self) -> NoReturn:
+        while True:
+            time.sleep(0.1)
+            for child in self.children:
+                child.restart_if_dead()
+
+
+@contextmanager
+def launch(
+    settings: Settings, host: str, port: int, folder: Path, workers: int, logs: int = 2
+) -> Iterator[Stack]:
+    """The running service, which stops when the block ends, also by a signal.
+
+    Its processes write to the file descriptor `logs`.
+    """
+    with ExitStack() as cleanup:
+        for number in STOP_SIGNALS:
+            signal.signal(number, _interrupt)
+        listener = cleanup.enter_context(_listen(settings, host, port))
+        env, children = dict(os.environ), []
+
+        def start(name: str, command: list[str], files: list[int]) -> None:
+            children.append(Child(name, command, env, files, logs))
+            cleanup.callback(children[-1].stop)
+
+        if not settings.redis_url:
+            lock = cleanup.enter_context(_lock(folder))
+            # Not in `folder`, because a socket's path must be under 108 bytes.
+            path = Path(cleanup.enter_context(TemporaryDirectory(dir="/tmp")), "redis.sock")
+            # Redis holds the lock too, so the folder is safe even if it outlives this process.
+            start("redis", redis_command(folder, path), [lock.fileno()])
+            env["IVSTACK_REDIS_URL"] = f"unix://{path}"
+            _wait(children, path.exists)
+        python = [sys.executable, "-P", "-m"]
+        if workers:
+            start("worker", [*python, "ivstack_service", "worker", f"--concurrency={workers}"], [])
+        start("api", [*python, "ivstack_service.api", str(listener.fileno())], [listener.fileno()])
+
+        address, port = listener.getsockname()[:2]
+        address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+        _wait(children, lambda: _is_up(url, own_redis=not settings.redis_url, workers=workers))
+        yield Stack(url, children)
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    for each in STOP_SIGNALS:  # A second signal must not cut the clean-up short.
+        signal.signal(each, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _listen(settings: Settings, host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not (ip_address(address[0]).is_loopback or settings.api_keys or settings.allow_open):
+            raise ProblemError(
+                f"Refusing to listen on {host} without API keys: anyone who reaches it could read "
+                "the data. Set IVSTACK_API_KEYS, or IVSTACK_ALLOW_OPEN=true on a trusted network."
+            )
+        listener = socket.create_server(address, family=family, backlog=1024)
+    except OSError as error:
+        raise ProblemError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port or "
+            "--host."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
+
+
+def _lock(folder: Path) -> IO[str]:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = (folder / "lock").open("w")
+    for _ in range(10):  # The processes of a service that was just killed may still be exiting.
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lock
+        time.sleep(0.1)
+    raise ProblemError(
+        f"Another `ivstack serve` is already using {folder}. Stop it, or choose another --data-dir."
+    )
+
+
+def _wait(children: list[Child], ready: Callable[[], bool]) -> None:
+    while not ready():
+        for child in children:
+            if child.process.poll() is not None:
+                raise ProblemError(
+                    f"The {child.name} process did not start; see its log above.", 500
+                )
+        time.sleep(0.05)
+
+
+def _is_up(url: str, own_redis: bool, workers: int) -> bool:
+    """Someone else's Redis may be away; the API then answers 503 until it is back."""
+    with suppress(httpx.TransportError):
+        answer = httpx.get(f"{url}/readyz", timeout=3, trust_env=False)
+        if "format" in answer.json().get("detail", ""):
+            raise ProblemError(answer.json()["detail"], 500)
+        return answer.json()["workers"] >= workers if answer.is_success else not own_redis
+    return False

@@ -1,0 +1,87 @@
+"""Data files, as researchers keep them, read into tidy data frames. No reader runs code."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from ivstack.columns import tidy_table
+from ivstack_schemas.limits import Limits
+from ivstack_schemas.problem import ProblemError
+from ivstack_service.readers import delimited, typed, workbook
+from ivstack_service.readers.compression import SUFFIXES, decompress
+from ivstack_service.readers.source import Source
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    suffixes: tuple[str, ...]
+    magic: tuple[bytes, ...]
+    read: Callable[[Source], pd.DataFrame]
+
+
+_OLD_STATA = tuple(bytes([version, order, 1]) for version in range(104, 116) for order in (1, 2))
+_SAS = bytes(12) + b"\xc2\xea\x81\x60"
+_TEXT = Format("delimited text", (".csv", ".tsv", ".tab", ".txt"), (), delimited.read)
+_FORMATS = (
+    Format("Parquet", (".parquet", ".pq"), (b"PAR1",), typed.read_parquet),
+    Format("Feather", (".feather", ".arrow"), (b"ARROW1", b"FEA1"), typed.read_feather),
+    Format("Stata", (".dta",), (b"<stata_dta>", *_OLD_STATA), typed.read_stata),
+    Format("SPSS", (".sav", ".zsav"), (b"$FL2", b"$FL3"), typed.read_spss),
+    Format("SAS", (".sas7bdat",), (_SAS,), typed.read_sas),
+    Format("SAS transport", (".xpt",), (b"HEADER RECORD*******LIB",), typed.read_sas_transport),
+    Format("R", (".rds",), (b"X\n\0\0", b"A\n2\n", b"A\n3\n"), typed.read_rds),
+    Format(
+        "Excel",
+        (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+        (b"PK\3\4", b"\xd0\xcf\x11\xe0"),
+        workbook.read,
+    ),
+    _TEXT,
+)
+_NOT_TABLES = (b"\x80", b"%PDF", b"<!doctype", b"<html", b"<?xml", b"{", b"[{", b"RDX", b"\x89PNG")
+_REFUSED_SUFFIXES = (".pkl", ".pickle", ".joblib", ".rdata", ".rda", ".json")
+
+
+def read_table(path: Path, filename: str, limits: Limits, sheet: str | None = None) -> pd.DataFrame:
+    """`filename` is the user's name for the file; its ending must agree with the content."""
+    name = PurePath(filename.lower())
+    with TemporaryDirectory() as folder:
+        try:
+            path = decompress(path, name.suffix, Path(folder) / "table", limits)
+            suffix = PurePath(name.stem).suffix if name.suffix in SUFFIXES else name.suffix
+            frame = _identify(path, suffix).read(Source(path, limits, sheet))
+        except (ProblemError, MemoryError):
+            raise
+        except Exception as error:  # Each reader has its own errors for a damaged file.
+            reason = str(error).replace(str(path), filename).partition("\n")[0][:200]
+            raise ProblemError(
+                f"'{filename}' cannot be read; it may be truncated or damaged ({reason}). Save "
+                "it again."
+            ) from None
+    limits.check_shape(*frame.shape)
+    return tidy_table(frame)
+
+
+def _identify(path: Path, suffix: str) -> Format:
+    with path.open("rb") as file:
+        head = file.read(64)
+    if not head:
+        raise ProblemError("The file is empty.")
+    if head.lower().startswith(tuple(map(bytes.lower, _NOT_TABLES))) or suffix in _REFUSED_SUFFIXES:
+        raise ProblemError(
+            "This file is not a supported table; pickles, which can run code, never are. Save it "
+            f"as one of: {', '.join(each.suffixes[0] for each in _FORMATS)}.",
+            415,
+        )
+    found = next((each for each in _FORMATS if head.startswith(each.magic)), _TEXT)
+    labelled = next((each for each in _FORMATS if suffix in each.suffixes), found)
+    if labelled is not found:
+        raise ProblemError(
+            f"The file's name ends in {suffix}, but its content is not {labelled.name}; it looks "
+            f"like {found.name}. Correct the name, or save it again."
+        )
+    return found

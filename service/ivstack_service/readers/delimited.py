@@ -1,0 +1,85 @@
+"""CSV, TSV and their relatives."""
+
+import csv
+import io
+from collections import Counter
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from bs4 import UnicodeDammit
+
+from ivstack_schemas.problem import ProblemError
+from ivstack_service.readers.grid import HEAD_ROWS, find_header, to_frame
+from ivstack_service.readers.source import Source
+
+DELIMITERS = "\t;|, "
+HEAD_CHARACTERS = 2**24
+
+
+def read(source: Source) -> pd.DataFrame:
+    decoded = UnicodeDammit(source.path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    encoding, text = decoded.original_encoding, decoded.unicode_markup or ""
+    if "\0" in text[:HEAD_CHARACTERS]:
+        raise ProblemError("The file is neither text nor a supported kind of data file.", 415)
+    lines = io.StringIO(text[:HEAD_CHARACTERS], newline="").readlines(2**20)[: 4 * HEAD_ROWS]
+    del decoded, text
+
+    delimiter = max(DELIMITERS, key=lambda candidate: _regularity(lines, candidate))
+    head = _rows(lines, delimiter)
+    header = find_header([cells for _, cells in head])
+    header_lines, names = head[header]
+    below = [cells for _, cells in head[header + 1 :] if "".join(cells).strip()]
+    if below and all(len(cells) == len(names) + 1 for cells in below):
+        # Every row ends in a delimiter, or R has given the column of row names no heading.
+        names = ["", *names] if any(cells[-1].strip() for cells in below) else [*names, ""]
+    source.limits.check_shape(columns=len(names) - 1)
+
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(DELIMITERS + '"'):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    positions = [str(at) for at in range(len(names))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.input_stream(source.path, compression=None),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=2**24,
+                skip_rows=header_lines,
+                column_names=positions,
+                encoding=encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        if not below:
+            return pd.DataFrame()
+        if not ragged:
+            raise
+        raise ProblemError(
+            f"The row that starts '{ragged[0].text[:40]}', near line {ragged[0].number}, has "
+            f"{ragged[0].actual_columns} cells where the header has {len(names)}. The file may be "
+            "truncated, end in a note, or have an unquoted delimiter in a cell."
+        ) from None
+    return to_frame(names, table.columns, source, delimiter)
+
+
+def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    """Each row's last line number and its cells."""
+    csv.field_size_limit(HEAD_CHARACTERS)
+    reader = csv.reader(lines, delimiter=delimiter)
+    return [(reader.line_num, cells) for cells in reader]
+
+
+def _regularity(lines: list[str], delimiter: str) -> float:
+    """How many rows split into the same number of cells. Spaces count only as a last resort."""
+    widths = Counter(len(cells) for _, cells in _rows(lines, delimiter) if len(cells) > 1)
+    return max(widths.values(), default=0) * (0.5 if delimiter == " " else 1)
