@@ -24,7 +24,7 @@ benchmark: .venv/benchmark
 
 constraints: .venv/dev
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
-		--no-header --no-annotate --quiet --output-file constraints.txt
+		--fork-strategy fewest --no-header --no-annotate --quiet --output-file constraints.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ivstack needs Python 3.11 or later. Try: make PYTHON=python3.11")'

@@ -45,7 +45,10 @@ def cautions(
             "The learners leave much of the instrument that the controls can explain, which can "
             "bias the estimate. Add a more flexible learner."
         )
-    test = next(row for row in main.estimates if row.estimator == STACKING).overidentification
+    stack = next(row for row in main.estimates if row.estimator == STACKING)
+    if stack.anderson_rubin == []:
+        yield "The Anderson-Rubin set is empty: no one effect agrees with all the instruments."
+    test = stack.overidentification
     if test and test.p_value is not None and test.p_value < 0.05:
         yield (
             f"The over-identification test rejects (p = {test.p_value:.2g}): the instruments "

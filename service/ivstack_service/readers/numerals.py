@@ -15,7 +15,8 @@ _SAMPLED_CELLS = 200_000
 
 def _pattern(mark: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}(?:[{_other(mark)}{_SPACES}]\d{{3}})+"
-    return rf"[-+−]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+    pattern = rf"[-+−]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+    return pattern.replace(r"\d", "[0-9]")  # Other scripts' digits are text.
 
 
 def _other(mark: str) -> str:

@@ -21,10 +21,12 @@ from ivstack_schemas.learners import ElasticNet, Lasso, Ridge
 Penalized = Lasso | Ridge | ElasticNet
 
 PENALTIES = 100
-SEARCH_TOLERANCE = 1e-4  # scikit-learn's default duality gap, as a share of the variance.
-FINAL_TOLERANCE = 1e-8
+# While searching, descent has scikit-learn's default tolerance and starts from the last penalty's
+# fit. Near-collinear terms can make it stop short at the smallest penalties; cross-validation
+# judges those fits as they are. The chosen penalty is then solved precisely.
+SEARCH = {"tol": 1e-4, "max_iter": 100}
+FINAL = {"tol": 1e-8, "max_iter": 10_000}
 
-# Descent may stop short at the smallest penalties; cross-validation judges those fits as they are.
 warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model")
 
 
@@ -48,12 +50,12 @@ def fit(training: Training, requests: Sequence[tuple[Penalized, Vector]]) -> Ite
     for held_out in parts:
         rest = Standardized(reduce(add, (part for part in parts if part is not held_out)))
         for at, learner in enumerate(learners):
-            slopes = solve(learner, rest, at, grids[at], SEARCH_TOLERANCE)
+            slopes = solve(learner, rest, at, grids[at], SEARCH)
             errors[at] += held_out.error(at, rest.coefficients(at, slopes))
     for at, learner in enumerate(learners):
         path = grids[at][: errors[at].argmin() + 1]
-        start = solve(learner, whole, at, path, SEARCH_TOLERANCE)[:, -1]
-        slopes = solve(learner, whole, at, path[-1:], FINAL_TOLERANCE, start)
+        start = solve(learner, whole, at, path, SEARCH)[:, -1]
+        slopes = solve(learner, whole, at, path[-1:], FINAL, start)
         yield Model(partial(dictionary.predict, whole.coefficients(at, slopes)[:, 0]))
 
 
@@ -75,7 +77,7 @@ def solve(
     problem: Standardized,
     target: int,
     path: Vector,
-    tolerance: float,
+    precision: dict[str, float],
     start: Vector | None = None,
 ) -> Matrix:
     """Standardised slopes, (terms, penalties), for the falling penalties in `path`."""
@@ -93,6 +95,7 @@ def solve(
         precompute=problem.correlations,
         Xy=problem.covariances(target),
         coef_init=start,
-        tol=tolerance,
         check_input=False,
+        do_screening=False,
+        **precision,
     )[1]
