@@ -1,10 +1,14 @@
 """Step two: run one step of a plan."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from itertools import compress
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
 from ivstack.arrays import Index, Vector
 from ivstack.controls import Controls
@@ -13,6 +17,17 @@ from ivstack.plan import TRAINING_STREAM, Fit, Output, Plan, Variant
 from ivstack.probe.diagnosis import diagnose
 from ivstack.proof import double_differences
 from ivstack_schemas.problem import ProblemError, quoted
+
+
+@contextmanager
+def fitting_conditions() -> Iterator[None]:
+    """One thread per fit, which makes the digits the same on any number of workers, and no
+    warnings from searches that are meant to stop short."""
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
+        yield
 
 
 def fit(plan: Plan, outputs: Sequence[Output]) -> dict[Output, bytes]:

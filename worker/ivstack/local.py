@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ivstack.combine import combine, residual_frames
 from ivstack.fingerprint import digest
-from ivstack.fitting import fit
+from ivstack.fitting import fit, fitting_conditions
 from ivstack.names import resolve_names
 from ivstack.plan import Output, Plan
 from ivstack.resolve import resolve
@@ -37,8 +37,7 @@ def run(
     limits: Limits | None = None,
     progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Study:
-    # One thread per fit, as on a worker, which also makes the digits the same.
-    with threadpool_limits(1):
+    with fitting_conditions():
         plan = make_plan(frame, spec, limits)
         outputs: dict[Output, bytes] = {}
         pool = ThreadPoolExecutor(cpu_count(), initializer=threadpool_limits, initargs=(1,))

@@ -10,9 +10,9 @@ from pkgutil import iter_modules
 
 from celery import signals
 from redis import RedisError
-from threadpoolctl import threadpool_limits
 
 from ivstack import learners
+from ivstack.fitting import fitting_conditions
 from ivstack_worker.dispatch import TASK, make_celery, wake_workers
 from ivstack_worker.logs import configure_logs, log
 from ivstack_worker.settings import Settings
@@ -33,7 +33,6 @@ def run_worker(settings: Settings, concurrency: int) -> int:
     # Load every learner before the fork, but run none: OpenMP threads do not survive one.
     for module in iter_modules(learners.__path__):
         import_module(f"{learners.__name__}.{module.name}")
-    threadpool_limits(1)
     configure_logs()
     store, celery = Store(settings, timeout=5), make_celery(settings)
     runner, busy = Runner(store), threading.Lock()
@@ -71,5 +70,6 @@ def run_worker(settings: Settings, concurrency: int) -> int:
         without_mingle=True,
         without_heartbeat=True,
     )
-    worker.start()
+    with fitting_conditions():
+        worker.start()
     return worker.exitcode or 0

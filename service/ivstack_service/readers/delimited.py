@@ -21,7 +21,9 @@ def read(source: Source) -> pd.DataFrame:
     decoded = UnicodeDammit(source.path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
     encoding, text = decoded.original_encoding, decoded.unicode_markup or ""
     if "\0" in text[:HEAD_CHARACTERS]:
-        raise ProblemError("The file holds NUL bytes: it is damaged text, or no supported kind of data file.", 415)
+        raise ProblemError(
+            "The file holds NUL bytes: it is damaged text, or no supported kind of data file.", 415
+        )
     lines = io.StringIO(text[:HEAD_CHARACTERS], newline="").readlines(2**20)[: 4 * HEAD_ROWS]
     del decoded, text
 

@@ -22,7 +22,8 @@ def read(source: Source) -> pd.DataFrame:
     names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     if source.sheet and source.sheet not in names:
         raise ProblemError(f"There is no 'sheet' '{source.sheet}'. Choose among: {quoted(names)}.")
-    sheets = [book.get_sheet_by_name(name) for name in names if source.sheet in (None, "", name)]
+    wanted = [source.sheet] if source.sheet else names
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
     filled = [sheet for sheet in sheets if sheet.height]
     tables = [sheet for sheet in filled if sheet.height > MIN_ROWS and sheet.width >= 3] or filled
     if not tables:

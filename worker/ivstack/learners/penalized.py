@@ -3,13 +3,11 @@
 One Gram matrix per inner fold serves every learner, target and penalty.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from operator import add
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
 from ivstack.arrays import Matrix, Vector
@@ -26,8 +24,6 @@ PENALTIES = 100
 # judges those fits as they are. The chosen penalty is then solved precisely.
 SEARCH = {"tol": 1e-4, "max_iter": 100}
 FINAL = {"tol": 1e-8, "max_iter": 10_000}
-
-warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model")
 
 
 def fit(training: Training, requests: Sequence[tuple[Penalized, Vector]]) -> Iterator[Model]:

@@ -1,13 +1,11 @@
 """The shapes in which controls might determine an instrument. Each obeys the constraints."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, islice
 
 import numpy as np
 import xgboost as xgb
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from ivstack.arrays import Index, Mask, Matrix, Vector, group, sums
@@ -22,8 +20,6 @@ MAX_FACTORS_FOR_TRIPLES = 150
 MAX_POLYNOMIAL_TERMS = 100
 MAX_TABLES = 200
 MAX_GROUPS = 8
-
-warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,149 @@
+"""What ivstack is timed against: DoubleML, and the bare XGBoost fits.
+
+Both take a job's resolved spec with a `fold_column`, one treatment, one instrument, numeric
+controls and the default kinds of learner, and use two cores.
+"""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xgboost as xgb
+from doubleml import DoubleMLData, DoubleMLPLIV
+from joblib import parallel_config
+from scipy.optimize import nnls
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import LassoCV
+from threadpoolctl import threadpool_limits
+
+from ivstack.arrays import Matrix, Vector
+from ivstack.constraints import forbidden_pairs, may_meet
+from ivstack.learners.trees import constraint_parameters
+
+Spec = dict[str, Any]
+
+
+class GramRidge(RegressorMixin, BaseEstimator):
+    """Ten-fold ridge over 100 penalties from Gram matrices, far quicker than `RidgeCV`."""
+
+    def fit(self, x: Matrix, y: Vector) -> Self:
+        centre, penalties = x.mean(axis=0), len(y) * np.geomspace(1e4, 1e-8, 100)
+        folds = [(x[at::10] - centre, y[at::10] - y.mean()) for at in range(10)]
+        parts = [(part.T @ part, part.T @ target) for part, target in folds]
+        gram, cross = (sum(each) for each in zip(*parts, strict=True))
+
+        def path(gram: Matrix, cross: Vector) -> Matrix:
+            values, vectors = np.linalg.eigh(gram)
+            return vectors @ ((cross @ vectors)[:, None] / (values[:, None] + penalties))
+
+        errors = np.zeros(len(penalties))
+        for held_gram, held_cross in parts:
+            slopes = path(gram - held_gram, cross - held_cross)
+            errors += np.sum(slopes * (held_gram @ slopes), axis=0) - 2 * held_cross @ slopes
+        self.coef_ = path(gram, cross)[:, errors.argmin()]
+        self.intercept_ = y.mean() - centre @ self.coef_
+        return self
+
+    def predict(self, x: Matrix) -> Vector:
+        return x @ self.coef_ + self.intercept_
+
+
+def _constraints(spec: Spec) -> dict[str, str]:
+    pairs = forbidden_pairs(spec["forbidden_interactions"], spec["controls"])
+    return constraint_parameters(spec["controls"], pairs)
+
+
+def _polynomials(controls: pd.DataFrame, spec: Spec, degree: int) -> Matrix:
+    """The dictionary that ivstack uses, standardised."""
+    dummies = {name for name in controls if controls[name].nunique() == 2}
+    columns = {
+        name: (values if name in dummies else (values - values.mean()) / values.std()).to_numpy()
+        for name, values in controls.astype(float).items()
+    }
+    pairs = forbidden_pairs(spec["forbidden_interactions"], controls)
+    terms = (
+        np.prod([columns[name] for name in names], axis=0)
+        for size in range(1, degree + 1)
+        for names in combinations_with_replacement(controls, size)
+        if may_meet(names, pairs) and all(names.count(name) < 2 for name in dummies)
+    )
+    return np.column_stack([term / spread for term in terms if (spread := term.std())])
+
+
+def double_ml(frame: pd.DataFrame, spec: Spec) -> float:
+    """The stack's estimate. Each learner is one DoubleML model, and NNLS stacks them."""
+    targets = {
+        "ml_l": spec["outcome"],
+        "ml_r": spec["treatments"][0],
+        "ml_m": spec["instruments"][0],
+    }
+    fold = frame[spec["fold_column"]].to_numpy()
+    splits = [(np.flatnonzero(fold != at), np.flatnonzero(fold == at)) for at in np.unique(fold)]
+
+    @cache
+    def data(degree: int | None) -> DoubleMLData:
+        controls = frame[spec["controls"]]
+        x = _polynomials(controls, spec, degree) if degree else controls.to_numpy(float)
+        return DoubleMLData.from_arrays(x, *(frame[c].to_numpy(float) for c in targets.values()))
+
+    def fit(learner: Any, degree: int | None, **options: Any) -> DoubleMLPLIV:
+        model = DoubleMLPLIV(data(degree), learner, learner, learner, draw_sample_splitting=False)
+        return model.set_sample_splitting(splits).fit(n_jobs_cv=2, **options)
+
+    # Threads, because processes would each be sent a copy of the dictionary.
+    with (
+        threadpool_limits(1),
+        parallel_config("threading"),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        predictions = []
+        for each in spec["learners"]:
+            if each["kind"] == "xgboost":
+                tuning = {"n_estimators": each["rounds"], "learning_rate": each["learning_rate"]}
+                learner = xgb.XGBRegressor(n_jobs=1, **tuning, **_constraints(spec))
+            else:
+                lasso = LassoCV(cv=10, eps=1e-4, precompute=True, max_iter=100)
+                learner = {"lasso": lasso, "ridge": GramRidge()}[each["kind"]]
+            predictions.append(fit(learner, each.get("degree")).predictions)
+        stacked = {}
+        for role, column in targets.items():
+            each = np.column_stack([found[role].ravel() for found in predictions])
+            stacked[role] = (each @ nnls(each, frame[column].to_numpy(float))[0])[:, None]
+        return fit(GramRidge(), None, external_predictions={"d": stacked}).coef[0]
+
+
+def bare_xgboost(frame: pd.DataFrame, spec: Spec) -> None:
+    """The floor: train on distinct rows and predict distinct rows, and nothing else."""
+    controls, targets = (
+        spec["controls"],
+        [spec["outcome"], *spec["treatments"], *spec["instruments"]],
+    )
+
+    def one_fold(held_out: pd.Series) -> None:
+        cells = frame[~held_out].groupby(controls)
+        means = cells[targets].mean()
+        matrix = xgb.QuantileDMatrix(
+            means.index.to_frame().to_numpy("float32"), weight=cells.size(), nthread=1
+        )
+        wanted = frame.loc[held_out, controls].drop_duplicates().to_numpy("float32")
+        for learner in (each for each in spec["learners"] if each["kind"] == "xgboost"):
+            parameters = {"eta": learner["learning_rate"], "nthread": 1, **_constraints(spec)}
+            for target in targets:
+                matrix.set_label(means[target])
+                xgb.train(parameters, matrix, learner["rounds"]).inplace_predict(wanted)
+
+    fold = frame[spec["fold_column"]]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(one_fold, [fold == value for value in fold.unique()]))
+
+
+def one_fit(frame: pd.DataFrame, spec: Spec) -> None:
+    """The yardstick: one single-threaded 500-round fit on half the rows, as they are."""
+    half = frame.iloc[::2]
+    x = half[spec["controls"]].to_numpy("float32")
+    matrix = xgb.QuantileDMatrix(x, half[spec["outcome"]], nthread=1)
+    xgb.train({"eta": 0.03, "nthread": 1, **_constraints(spec)}, matrix, 500)

@@ -1,0 +1,37 @@
+"""A real worker whose fits of the outcome misbehave as the learner's name says, and are noted
+in the file given as the first argument."""
+
+import ctypes
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from ivstack_worker import tasks
+from ivstack_worker.settings import Settings
+from ivstack_worker.worker import run_worker
+
+FAULTS = {
+    "dies": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "hangs": lambda: time.sleep(600),
+    "hangs in native code": lambda: ctypes.CDLL(None).system(b"sleep 20"),
+    "grows": lambda: (b"x" * 2**30, time.sleep(600)),
+    "allocates": lambda: bytearray(2**60),
+    "raises": lambda: float("secret-cell"),
+    "slow": lambda: time.sleep(5),
+}
+
+
+def faulty_fit(plan, outputs, fit=tasks.fit):
+    for output in outputs:
+        if getattr(output, "target", None) == "y" and output.learner.name in FAULTS:
+            with Path(sys.argv[1]).open("a") as journal:
+                print(f"{output.learner.name},{output.fold}", file=journal)
+            if output.fold == 0:
+                FAULTS[output.learner.name]()
+    return fit(plan, outputs)
+
+
+tasks.fit = faulty_fit
+run_worker(Settings(), concurrency=2)

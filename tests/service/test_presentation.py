@@ -1,0 +1,104 @@
+import base64
+import io
+import re
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from markdown_it import MarkdownIt
+
+from ivstack_schemas.result import Interval
+from ivstack_service.presentation import plots
+from ivstack_service.presentation.numbers import confidence_set, with_error
+from tests.support import inline, run, study
+
+OUTCOME, TREATMENT = "a_b% <script>alert(1)</script> é β 収入", "=1+1"
+LEARNER = r"[x] | *$y^2$* \input{z} & ~#"
+
+
+@pytest.fixture(scope="module")
+def export(service):
+    """A job with awkward names, tiny coefficients, and rows of every status."""
+    frame = study(1000)
+    frame["z"] = frame.a * frame.c
+    frame["d"] += frame.z
+    frame = frame.assign(y=frame.y / 1e7).rename(columns={"y": OUTCOME, "d": TREATMENT})
+    spec = inline(
+        frame,
+        outcome=OUTCOME,
+        treatments=[TREATMENT],
+        learners=[{"kind": "ridge", "name": LEARNER}],
+        forbidden_interactions=[["a", "c"]],
+        checks={"unconstrained": True, "placebo": True},
+    )
+    job = service.api.run(spec)
+
+    def get(path):
+        return service.api.get(f"/jobs/{job['id']}/{path}").raise_for_status().text
+
+    get.estimate = job["result"]["headline"][0]["estimate"]
+    return get
+
+
+def test_markdown(export):
+    html = MarkdownIt().enable("table").render(export("table?format=markdown"))
+    page = BeautifulSoup(html, "html.parser")
+    assert f"Effect of {TREATMENT} on {OUTCOME}" in page.text
+    observed, placebo = ([row.find_all("td") for row in t.tbody("tr")] for t in page("table"))
+    assert [row[0].text for row in observed] == ["2SLS", "Stacking", LEARNER]
+    assert observed[1][1].text.startswith(f"{export.estimate:.2e} (")
+    assert ["collapsed" in row[4].text for row in observed] == [False, True, True]
+    assert all("weak" in row[1].text for row in placebo)
+    assert not page("script")
+
+
+def test_csv(export):
+    table = pd.read_csv(io.StringIO(export("table?format=csv")), float_precision="round_trip")
+    assert set(table.treatment) == {"'=1+1"}
+    assert table.estimate[1] == export.estimate
+    assert table.status.value_counts().to_dict() == {"weak": 6, "identified": 4, "collapsed": 2}
+
+
+def test_latex_marks_rows_and_compiles(export, tmp_path):
+    table = export("table?format=latex")
+    assert len(re.findall(r"^\{.*\\ddagger", table, re.MULTILINE)) == 2
+    assert len(re.findall(r"^\{.*\\dagger", table, re.MULTILINE)) == 3
+    assert r"\input{" not in table
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed, so the table was not compiled")
+    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}%s\end{document}"
+    (tmp_path / "paper.tex").write_text(document % f"\n{table}")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_report_is_self_contained_and_keeps_names_as_text(export):
+    page = BeautifulSoup(export("report"), "html.parser")
+    assert page.h1.text == f"The effect of {TREATMENT} on {OUTCOME}"
+    assert page.h2.text == "Verdict: identified"
+    assert f"{export.estimate:.2e}" in page.find(class_="headline").text
+    assert not page("script")
+    links = [tag[name] for name in ("src", "href") for tag in page(attrs={name: True})]
+    assert len(links) == 9
+    assert all(link.startswith("data:") for link in links)
+
+
+def test_a_wild_interval_does_not_flatten_its_panel():
+    rows = run(study(), learners=[{"kind": "ols"}, {"kind": "ridge"}]).estimates
+    rows[-1].confidence_interval = Interval(lower=-1000, upper=1000)
+    picture = base64.b64decode(plots.forest(rows).partition(",")[2]).decode()
+    ticks = re.findall(r"<!-- ([−\d.]+) -->", picture)
+    assert ticks
+    assert all(0.5 < float(tick.replace("−", "-")) < 1.5 for tick in ticks)
+
+
+def test_numbers_keep_their_significant_digits():
+    assert with_error(0.002239833, 0.0006931183) == ("0.00224", "(0.00069)")
+    assert with_error(-0.12767, 0.02847) == ("-0.128", "(0.028)")
+    assert with_error(1234.5678, 0.0123) == ("1234.568", "(0.012)")
+    assert with_error(None, None) == ("n/a", "")
+    rays = [Interval(lower=None, upper=-1), Interval(lower=2, upper=None)]
+    assert confidence_set(rays) == "(-∞, -1.00] and [2.00, ∞)"

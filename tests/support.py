@@ -1,0 +1,72 @@
+"""Data and helpers that several test files use."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import ivstack
+
+ROOT = Path(__file__).parents[1]
+OLS = [{"kind": "ols"}]
+QUICK = [{"kind": "lasso", "degree": 2}, {"kind": "xgboost", "rounds": 30, "learning_rate": 0.2}]
+SPEC = {
+    "outcome": "y",
+    "treatments": ["d"],
+    "instruments": ["z"],
+    "controls": ["a", "b", "c"],
+    "learners": OLS,
+}
+ENDLESS = [{"kind": "xgboost", "rounds": 100_000, "learning_rate": 1e-4}]
+
+
+def study(rows=400, seed=0):
+    """The effect of d on y is 1, and that of d2 is 0."""
+    random = np.random.default_rng(seed)
+    a, c, z, z2, z3, shock, *noise = random.normal(size=(9, rows))
+    b = random.integers(2, size=rows)
+    d = z + 0.5 * z2 + a + shock + noise[0]
+    return pd.DataFrame(
+        {
+            "y": d + a + b + 0.5 * c + shock * (1 + 0.5 * abs(z)) + noise[1],
+            "d": d,
+            "d2": z2 - 0.5 * z3 + c + shock + noise[2],
+            "z": z + 0.3 * a,
+            "z2": z2,
+            "z3": z3,
+            "a": a,
+            "b": b,
+            "c": c,
+            "w": random.uniform(0.5, 3, rows),
+            "g": random.integers(40, size=rows),
+            "fold": np.arange(rows) % 2,
+        }
+    )
+
+
+def run(frame, **changes):
+    return ivstack.estimate(frame, SPEC | changes)
+
+
+def inline(frame=None, **changes):
+    return SPEC | {"data": (study() if frame is None else frame).to_dict("list")} | changes
+
+
+def row(result, estimator="stacking", treatment=None):
+    return next(
+        each
+        for each in result.estimates
+        if each.estimator == estimator and treatment in (None, each.treatment)
+    )
+
+
+def numbers(result):
+    return [value for each in result.estimates for value in (each.estimate, each.std_error)]
+
+
+def problem(response, status, *words):
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["status"] == status
+    for word in words:
+        assert word in response.json()["detail"]
