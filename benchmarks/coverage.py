@@ -15,6 +15,13 @@ from ivstack.arrays import Matrix, Vector
 EFFECT = 1.0
 CONTROLS = ["x0", "x1", "x2", "x3", "x4"]
 OLS = {"learners": [{"kind": "ols"}]}
+STACK = {
+    "learners": [
+        {"kind": "lasso", "degree": 2},
+        {"kind": "ridge", "degree": 3},
+        {"kind": "xgboost", "rounds": 100, "learning_rate": 0.1, "max_depth": 3},
+    ]
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ def _noise(x: Matrix, random: np.random.Generator) -> Vector:
 
 
 DESIGNS = {
-    # Sound instruments, with the default learners.
+    # Sound instruments, with `STACK`.
     "confounded": Design(lambda x, r: 0.5 * x[0] * x[1] + np.sin(x[2]) + _noise(x, r)),
     "weak": Design(lambda x, r: 0.5 * x[0] * x[1] + _noise(x, r), strength=0.04),
     "explained 90%": Design(lambda x, r: x[0] * x[1] + _noise(x, r) / 3),
@@ -72,7 +79,7 @@ def simulate(design: Design, draws: int, **changes: object) -> dict[str, float]:
     spec = {"outcome": "y", "treatments": ["d"], "instruments": ["z"], "controls": CONTROLS}
     totals = Counter(dict.fromkeys(["identified", "weak", "collapsed"], 0.0))
     for seed in range(draws):
-        result = ivstack.estimate(draw(design, seed), spec | (design.spec or {}) | changes)
+        result = ivstack.estimate(draw(design, seed), spec | (design.spec or STACK) | changes)
         totals[result.verdict.status] += 1
         two_sls, stack = result.estimates[:2]
         for name, spans in [

@@ -6,7 +6,7 @@ from functools import lru_cache
 from ivstack.constraints import Pairs
 from ivstack.controls import Control
 from ivstack.terms import Dictionary
-from ivstack_schemas.learners import Learner, Polynomial, XGBoost
+from ivstack_schemas.learners import Learner, Ols, Polynomial, XGBoost
 
 OVERHEAD = 0.01
 
@@ -16,10 +16,11 @@ def seconds(learner: Learner, rows: float, columns: Sequence[Control], forbidden
     own = tuple(c for c in columns if learner.controls is None or c.name in learner.controls)
     if isinstance(learner, Polynomial):
         width = _width(own, learner.degree or 1, forbidden)
-        return OVERHEAD + 1e-11 * rows * width**2 + 2e-9 * width**3
+        search = 0 if isinstance(learner, Ols) else 1e-5 * width**2
+        return OVERHEAD + 1e-11 * rows * width**2 + 2e-10 * width**3 + search
     trees = learner.rounds if isinstance(learner, XGBoost) else learner.trees
     nodes = min(2**learner.max_depth, rows)
-    return OVERHEAD + trees * (len(own) + 4) * (6e-10 * rows * learner.max_depth + 1e-6 * nodes)
+    return OVERHEAD + trees * (len(own) + 4) * (4e-10 * rows * learner.max_depth + 5e-7 * nodes)
 
 
 @lru_cache(maxsize=16)

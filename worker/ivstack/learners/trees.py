@@ -107,11 +107,12 @@ class _Grower:
         weights, totals = self.by_cell(rows)
         self._mean = totals.sum() / weights.sum()
         controls = training.controls
+        types = ["c" if column.levels > 2 else "q" for column in controls.columns]
         self._matrix = xgb.QuantileDMatrix(
             _features(controls.values),
             label=totals / np.where(weights > 0, weights, 1),
             weight=weights,
-            feature_types=["c" if column.levels > 2 else "q" for column in controls.columns],
+            feature_types=types if "c" in types else None,  # Each round checks them, if given.
             enable_categorical=True,
             max_bin=learner.max_bin,
             nthread=1,
