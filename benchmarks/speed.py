@@ -1,6 +1,6 @@
 """ivstack through HTTP, beside DoubleML and the bare XGBoost fits, on two cores.
 
-python -m benchmarks.speed [WORKLOAD...] [--file DATA --spec SPEC] [--scaling]
+python -m benchmarks.speed [WORKLOAD...] [--file DATA --spec SPEC] [--scaling] [--runs N]
 """
 
 import argparse
@@ -23,8 +23,6 @@ from benchmarks.workloads import WORKLOADS, with_folds
 from ivstack_schemas.limits import Limits
 from ivstack_service.readers import read_table
 
-RUNS = 3
-
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
     started = time.perf_counter()
@@ -32,17 +30,28 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
     return time.perf_counter() - started, answer
 
 
-def cold(api: Api, frame: pd.DataFrame, spec: peers.Spec, runs: int = RUNS) -> tuple[float, Any]:
-    """The median seconds from POST to result, and the job. A new upload has no cached fits."""
-    times = []
-    for _ in range(runs):
-        dataset = api.upload(frame)
-        seconds, job = timed(api.run, spec | {"dataset_id": dataset})
-        if job["progress"]["fits_reused"]:
-            raise RuntimeError("the run was not cold")
-        api.delete(f"/datasets/{dataset}")
-        times.append(seconds)
-    return median(times), job
+def cold(api: Api, frame: pd.DataFrame, spec: peers.Spec) -> tuple[float, Any]:
+    """The seconds from POST to result, and the job. A new upload has no cached fits."""
+    dataset = api.upload(frame)
+    seconds, job = timed(api.run, spec | {"dataset_id": dataset})
+    if job["progress"]["fits_reused"]:
+        raise RuntimeError("the run was not cold")
+    api.delete(f"/datasets/{dataset}")
+    return seconds, job
+
+
+def in_turns(title: str, runs: int, tasks: dict[str, Callable[[], tuple[float, Any]]]) -> None:
+    """Median times, beside the first task's. They take turns: a machine's speed drifts."""
+    rounds = [{name: task()[0] for name, task in tasks.items()} for _ in range(runs)]
+    first = median(each[next(iter(tasks))] for each in rounds)
+    print(title)
+    for name in tasks:
+        times = [each[name] for each in rounds]
+        print(
+            f"  {name}: {median(times):.3f} s ({min(times):.3f} to {max(times):.3f}), "
+            f"{median(times) / first:.2f} times the first",
+            flush=True,
+        )
 
 
 def peak_megabytes(serve: Serve, work: Callable[[], object]) -> tuple[float, float]:
@@ -59,45 +68,46 @@ def peak_megabytes(serve: Serve, work: Callable[[], object]) -> tuple[float, flo
     return max(peaks[process] for process in serve.child("worker").children()), max(peaks.values())
 
 
-def compare(name: str, frame: pd.DataFrame, spec: peers.Spec, folder: Path) -> None:
-    with Serve(folder) as serve:
-        ours, job = cold(serve.api, frame, spec)
-    floor, _ = timed(peers.bare_xgboost, frame, job["spec"])
-    theirs, estimate = timed(peers.double_ml, frame, job["spec"])
-    distinct = len(frame[spec["controls"]].drop_duplicates())
-    print(
-        f"{name}, {len(frame):,} rows, {distinct:,} distinct: ivstack {ours:.2f} s, "
-        f"DoubleML {theirs:.2f} s ({theirs / ours:.1f} times), floor {floor:.2f} s "
-        f"(ivstack is {ours / floor:.2f} of it); estimates "
-        f"{job['result']['headline'][0]['estimate']:.4f} and {estimate:.4f}",
-        flush=True,
-    )
+def compare(name: str, frame: pd.DataFrame, spec: peers.Spec, folder: Path, runs: int) -> None:
+    estimates = {}
 
-
-def scaling(name: str, frame: pd.DataFrame, spec: peers.Spec, folder: Path) -> None:
-    def report(what: str, seconds: float, unit: float, of: str = "the job") -> None:
-        print(f"{name}, {what}: {seconds:.3f} s, {seconds / unit:.2f} times {of}", flush=True)
+    def peer() -> tuple[float, float]:
+        seconds, estimates["DoubleML"] = timed(peers.double_ml, frame, job["spec"])
+        return seconds, estimates["DoubleML"]
 
     with Serve(folder) as serve:
-        api = serve.api
-        single, job = cold(api, frame, spec)
-        yardstick = median(timed(peers.one_fit, frame, job["spec"])[0] for _ in range(RUNS))
-        report("the job", single, yardstick, f"one fit of {yardstick:.2f} s")
-        worker, _ = peak_megabytes(serve, lambda: cold(api, frame, spec, 1))
-        print(f"{name}, the largest worker process: {worker:.0f} MB")
-        checks = {"unconstrained": True, "placebo": {"columns": spec["controls"][2:3]}}
-        report("the whole study", cold(api, frame, spec | {"checks": checks})[0], single)
-        warm = spec | {"dataset_id": api.upload(frame)}
-        api.run(warm)
-        report("the same job again, from the cache", timed(api.run, warm)[0], single)
-        small = spec | {"learners": [{"kind": "ols"}], "fold_column": None, "folds": 5}
-        report("ols on 1,000 rows", cold(api, frame.head(1000), small, 9)[0], single)
-        tenfold = pd.concat([frame] * 10)
-        report("ten times the rows", cold(api, tenfold, spec)[0], single)
-        _, largest = peak_megabytes(serve, lambda: cold(api, tenfold, spec, 1))
-        print(f"{name}, the largest process with ten times the rows: {largest:.0f} MB")
-    with Serve(folder, workers=1) as serve:
-        report("one worker", cold(serve.api, frame, spec)[0], single)
+        _, job = cold(serve.api, frame, spec)
+        estimates["ivstack"] = job["result"]["headline"][0]["estimate"]
+        distinct = len(frame[spec["controls"]].drop_duplicates())
+        tasks = {
+            "ivstack": lambda: cold(serve.api, frame, spec),
+            "floor": lambda: timed(peers.bare_xgboost, frame, job["spec"]),
+            "DoubleML": peer,
+        }
+        in_turns(f"{name}: {len(frame):,} rows, {distinct:,} distinct", runs, tasks)
+    print("  estimates:", ", ".join(f"{tool} {value:.4f}" for tool, value in estimates.items()))
+
+
+def scaling(name: str, frame: pd.DataFrame, spec: peers.Spec, folder: Path, runs: int) -> None:
+    checks = {"unconstrained": True, "placebo": {"columns": spec["controls"][2:3]}}
+    small = spec | {"learners": [{"kind": "ols"}], "fold_column": None, "folds": 5}
+    tenfold = pd.concat([frame] * 10)
+    with Serve(folder / "two") as two, Serve(folder / "one", workers=1) as one:
+        api = two.api
+        warm = api.run(spec | {"dataset_id": api.upload(frame)})["spec"]
+        worker, _ = peak_megabytes(two, lambda: cold(api, frame, spec))
+        tasks = {
+            "the job": lambda: cold(api, frame, spec),
+            "one XGBoost fit on half the rows": lambda: timed(peers.one_fit, frame, warm),
+            "one worker": lambda: cold(one.api, frame, spec),
+            "the whole study": lambda: cold(api, frame, spec | {"checks": checks}),
+            "again, from the cache": lambda: timed(api.run, warm),
+            "ols on 1,000 rows": lambda: cold(api, frame.head(1000), small),
+            "ten times the rows": lambda: cold(api, tenfold, spec),
+        }
+        in_turns(name, runs, tasks)
+        _, largest = peak_megabytes(two, lambda: cold(api, tenfold, spec))
+    print(f"  memory: a worker {worker:.0f} MB; any process, ten times the rows, {largest:.0f} MB")
 
 
 if __name__ == "__main__":
@@ -106,6 +116,7 @@ if __name__ == "__main__":
     parser.add_argument("--file", type=Path, help="time this data file, with no missing values")
     parser.add_argument("--spec", type=Path, help="its spec")
     parser.add_argument("--scaling", action="store_true", help="vary the job instead of the tool")
+    parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     workloads = {name: WORKLOADS[name] for name in options.workloads or WORKLOADS}
     if options.file:
@@ -115,4 +126,4 @@ if __name__ == "__main__":
         }
     for name, workload in workloads.items():
         with TemporaryDirectory() as folder:
-            (scaling if options.scaling else compare)(name, *workload(), Path(folder))
+            (scaling if options.scaling else compare)(name, *workload(), Path(folder), options.runs)

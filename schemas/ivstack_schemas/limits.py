@@ -16,6 +16,7 @@ class Limits(BaseModel):
     max_polynomial_terms: PositiveInt = 1_000
     max_instruments: PositiveInt = 250
     max_constraint_groups: PositiveInt = 256
+    max_fits: PositiveInt = 50_000
     max_job_hours: PositiveFloat = 24
 
     def check(self, limit: str, amount: float, what: str, advice: str, status: int = 422) -> None:

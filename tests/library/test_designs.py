@@ -107,6 +107,12 @@ def test_redundant_controls_and_instruments_are_dropped_with_a_note():
     assert ["'z4'" in result.warnings[0], "'both', 'flat'" in result.warnings[1]] == [True, True]
 
 
+def test_a_numeral_among_numbers_is_a_number():
+    frame = study()
+    mixed = frame.assign(g=[str(frame.g[0]), *frame.g[1:]])
+    assert numbers(run(mixed, controls=["g"])) == numbers(run(frame, controls=["g"]))
+
+
 def test_no_controls():
     frame = study()
     result = run(frame, controls=[], learners=ALL_KINDS)

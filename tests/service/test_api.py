@@ -91,6 +91,7 @@ def with_column(name, values):
         (inline(with_column("y", ["high", "low"] * 200)), ["'y'", "'high'"]),
         (inline(with_column("a", ["$1,200", "$900"] * 200)), ["'a'", "'$1,200'"]),
         (inline(with_column("a", ["North", "north"] * 200)), ["'a'", "letter case"]),
+        (inline(with_column("a", list(map(str, range(400))))), ["'a'", "stored as text"]),
         (inline(with_column("w", -1), weights="w"), ["'w'", "negative"]),
         (inline(study(5)), ["Too few rows"]),
         (inline(cluster="b"), ["Too few clusters in 'b'"]),

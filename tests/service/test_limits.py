@@ -75,6 +75,7 @@ def test_a_nearly_full_redis_refuses_new_data_and_keeps_the_old(tight):
         ({"instruments": ["z"], "categorical": ["z"]}, "INSTRUMENTS"),
         ({"categorical": CONTROLS}, "LINEAR_TERMS"),
         ({"learners": [{"kind": "xgboost", "rounds": 10**5}], "repetitions": 100}, "JOB_HOURS"),
+        ({"learners": QUICK, "folds": 100, "repetitions": 100}, "MAX_FITS"),
     ],
 )
 def test_a_job_past_a_default_limit(api, changes, limit):

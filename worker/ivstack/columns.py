@@ -1,5 +1,6 @@
 """What a column holds: numbers or categories."""
 
+from contextlib import suppress
 from string import ascii_lowercase
 
 import numpy as np
@@ -14,7 +15,6 @@ MISSING = ["", ".", "na", "n/a", "nan", "null", "#n/a", "<na>"]
 MISSING += [f".{letter}" for letter in ascii_lowercase]  # Stata's and SAS's special codes.
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LOOKS_NUMERIC = r"[-+−(<>]?[$€£¥]?\s?[-−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s?[%€$£)]?"
-_NUMBER_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 def tidy_table(frame: pd.DataFrame) -> pd.DataFrame:
@@ -45,8 +45,9 @@ def tidy(column: pd.Series) -> pd.Series:
     present = text.notna()
     if (truth := text.str.lower().map(TRUTH))[present].notna().all():
         text = truth.astype(float)
-    elif pd.api.types.infer_dtype(distinct[present.to_numpy()]) in _NUMBER_OBJECTS:
-        text = text.astype(float)
+    elif pd.api.types.infer_dtype(distinct[present.to_numpy()]) != "string":
+        with suppress(ValueError):  # Numbers among the cells make numerals numbers too.
+            text = text.astype(float)
     return pd.Series(text.array.take(codes, allow_fill=True), index=column.index, name=column.name)
 
 
@@ -93,6 +94,11 @@ def as_numbers_or_categories(column: pd.Series) -> pd.Series:
     labels = counts.index.to_series()
     numeric = labels.str.fullmatch(_LOOKS_NUMERIC)
     if labels.str.fullmatch(r"-?\d+").all():
+        if len(labels) > len(column) / 3:
+            raise ProblemError(
+                f"Column '{column.name}' holds {len(labels):,} different whole numbers, stored as "
+                "text. Store them as numbers, or list the column in 'categorical'."
+            )
         return column
     if max(numeric.mean(), counts[numeric].sum() / counts.sum()) >= 0.5:
         return as_numbers(column, ", or list the column in 'categorical'")

@@ -37,15 +37,12 @@ def resolve(sample: Sample, spec: Spec, limits: Limits) -> Spec:
             "learners_by_role": {r: settle(spec.learners_for(r)) for r in spec.learners_by_role},
         }
     )
+    fits, splits = fold_fits(sample, spec), spec.folds * spec.repetitions
+    advice = "Lower 'repetitions' or 'folds', or use fewer or smaller learners."
+    limits.check("max_fits", len(fits) * splits, "fits", advice)
     training = sample.size * (1 - 1 / spec.folds)
-    hours = sum(seconds(fit, training, columns, widest) for fit in fold_fits(sample, spec)) / 3600
-    hours *= spec.folds * spec.repetitions
-    limits.check(
-        "max_job_hours",
-        hours,
-        f"hours of work, about {hours:,.3g} on one core",
-        "Lower 'repetitions', 'folds' or the learners' 'rounds', or use fewer learners.",
-    )
+    hours = splits * sum(seconds(fit, training, columns, widest) for fit in fits) / 3600
+    limits.check("max_job_hours", hours, f"hours of work, about {hours:,.3g} on one core", advice)
     return spec
 
 

@@ -52,14 +52,15 @@ def run_worker(settings: Settings, concurrency: int) -> int:
                 busy.release()
             time.sleep(lifetime / 4)
 
-    def start_beating(**_: object) -> None:
+    def start_process(**_: object) -> None:
+        os.nice(10)  # On a shared machine, the API and Redis answer before fits get the cores.
         threading.Thread(target=beat, daemon=True).start()
 
     def hand_steps_back(**_: object) -> None:
         stopping.value = 1
 
     celery.task(name=TASK)(step)
-    signals.worker_process_init.connect(start_beating)
+    signals.worker_process_init.connect(start_process)
     signals.worker_shutting_down.connect(hand_steps_back)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Or Celery replaces ours.
     signals.worker_ready.connect(lambda **_: log.info("worker ready"), weak=False)

@@ -3,10 +3,12 @@
 import asyncio
 import re
 import time
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Header, Response
 from fastapi.concurrency import run_in_threadpool
+from redis import RedisError
 
 from ivstack import census
 from ivstack_schemas.resources import Job, JobSummary, Page
@@ -37,7 +39,10 @@ async def create_job(
     """Queue a job. All that can be checked without fitting is checked now."""
     id = await service.run_heavy(lambda: submit(service, owner, spec, idempotency_key))
     response.headers["Location"] = f"/jobs/{id}"
-    return await _after_waiting(service, owner, id, prefer)
+    job = await run_in_threadpool(service.store.jobs.get, owner, id)
+    with suppress(RedisError):  # The job is safe, so its id must reach the client.
+        job = await _after_waiting(service, owner, id, prefer) if prefer else job
+    return job
 
 
 @router.get("")

@@ -43,7 +43,7 @@ function columnRow({ name, type, missing, distinct }, spec) {
   const role = element("select", { ariaLabel: `Role of ${name}` }, ...options);
   const checked = Boolean(spec.categorical?.includes(name));
   const category = element("input", { type: "checkbox", ariaLabel: `${name} is a category`, checked });
-  const facts = `${type}, ${distinct.toLocaleString()} distinct, ${missing.toLocaleString()} missing`;
+  const facts = `${type}, ${distinct.toLocaleString()}\u00a0values${missing ? `, ${missing.toLocaleString()}\u00a0missing` : ""}`;
   const heading = element("th", { scope: "row" }, name, element("small", {}, facts));
   const row = element("tr", {}, heading, element("td", {}, role), element("td", {}, category));
   return { name, role, category, row };

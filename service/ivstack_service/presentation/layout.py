@@ -74,5 +74,7 @@ def marks_used(result: Result) -> list[Status]:
 
 
 def note(result: Result) -> str:
-    errors = f"Standard errors clustered in {result.clusters:,} groups" if result.clusters else ""
-    return f"{errors or 'Robust standard errors'} in brackets. {result.rows_used:,} rows."
+    rows = f"{result.rows_used:,} rows"
+    if result.clusters:
+        return f"Clustered standard errors in brackets. {rows} in {result.clusters:,} clusters."
+    return f"Robust standard errors in brackets. {rows}."

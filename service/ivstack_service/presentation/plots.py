@@ -57,10 +57,11 @@ def instrument_left(analysis: Analysis) -> str:
         for name, r_squared in fits:
             left[name] = min(1 - (r_squared or 0), left.get(name, float("inf")))
     figure, axes = _axes([estimator_name(name) for name in left])
-    shown = [min(share, 1.2) for share in left.values()]
+    shown = [min(share, 2) for share in left.values()]
+    labels = [percent(float(f"{x:.3g}")) if x >= 1e-5 else "< 0.001%" for x in left.values()]
     bars = axes.barh(range(len(left)), shown, 0.55, color=_COLOURS[analysis.verdict.status])
-    axes.bar_label(bars, [percent(float(f"{x:.3g}")) for x in left.values()], padding=4, fontsize=9)
-    axes.set_xlim(0, 1.45)
+    axes.bar_label(bars, labels, padding=4, fontsize=9)
+    axes.set_xlim(0, 1.2 * max(1, *shown))
     axes.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
     return _data_uri(figure)
 

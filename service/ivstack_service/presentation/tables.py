@@ -49,7 +49,7 @@ def latex(result: Result) -> str:
         width, sides = len(panel.headings), range(len(panel.sides))
         lines += [
             r"\begin{table}[htbp]",
-            r"\centering\small",
+            r"\centering\small\setlength{\tabcolsep}{4pt}",
             rf"\caption{text(panel.title)}",
             rf"\begin{{tabular}}{{l{'c' * width * len(sides)}}}",
             r"\toprule",
