@@ -24,6 +24,7 @@ class Column(BaseModel):
 class Dataset(BaseModel):
     id: str
     filename: str
+    sheet: str | None = Field(None, description="If the upload named one.")
     sha256: str
     created_at: datetime | None = Field(description="Null for the bundled data set.")
     rows: int

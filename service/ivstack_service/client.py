@@ -1,5 +1,6 @@
 """A job run on a service, for the command line."""
 
+import hashlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -26,7 +27,12 @@ class Client:
         )
 
     def upload(self, path: Path, sheet: str | None) -> Dataset:
+        """An earlier upload of the same file is used again, and with it its cached fits."""
         with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            for earlier in self._call("GET", "/datasets?limit=100").json()["data"]:
+                if (earlier["sha256"], earlier["sheet"]) == (sha256, sheet):
+                    return Dataset(**earlier)
             files, form = {"file": (path.name, file)}, {"sheet": sheet} if sheet else {}
             return Dataset(**self._call("POST", "/datasets", files=files, data=form).json())
 

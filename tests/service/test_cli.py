@@ -33,6 +33,8 @@ def test_here_and_on_a_service_give_the_same_clean_json_and_files(ivstack_run, s
         assert r"\toprule" in (tmp_path / f"{name}.tex").read_text()
         assert "| Stacking |" in (tmp_path / f"{name}.md").read_text()
     assert answers[0] == answers[1]
+    assert ivstack_run(f"--url={service.url}").returncode == 0
+    assert service.api.get("/jobs").json()["data"][0]["progress"]["fits_run"] == 0
     pd.testing.assert_frame_equal(*(pd.read_csv(tmp_path / f"{n}.csv") for n in ("here", "there")))
 
 

@@ -17,7 +17,7 @@ import rdata
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError
 from ivstack_service.readers import read_table
-from tests.support import run, study
+from tests.support import ROOT, run, study
 
 CLEAN = pd.DataFrame(
     {"wage": [1.5, np.nan, -1234.25], "age": [30.0, 41, 52], "city": ["Köln", "Oslo", "Köln"]}
@@ -169,3 +169,8 @@ def test_a_workbook_with_two_tables_needs_a_sheet(read):
     with pytest.raises(ProblemError, match="'Men', 'Women'"):
         read(write, "data.xlsx")
     assert len(read(write, "data.xlsx", "Women")) == 2
+
+
+def test_a_tibble_that_r_wrote_with_spss_missing_codes_and_a_scaled_column(read):
+    frame = read((ROOT / "tests/data/tibble.rds").read_bytes(), "tibble.rds")
+    np.testing.assert_array_equal(frame, [[1, 1, -1], [2, np.nan, 0], [np.nan, 3, 1]])

@@ -42,7 +42,15 @@ def _store(store: Store, owner: str, file: UploadFile, sheet: str | None) -> Dat
             sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
         rows, columns = convert(upload, parquet, filename, sheet, store.settings)
         with parquet.open("rb") as table:
-            dataset = store.datasets.stage(owner, table, filename, sha256, rows, columns)
+            dataset = store.datasets.stage(
+                owner,
+                table,
+                filename=filename,
+                sheet=sheet,
+                sha256=sha256,
+                rows=rows,
+                columns=columns,
+            )
     store.datasets.publish(owner, dataset.id)
     log.info("data set stored", dataset=dataset.id, rows=rows)
     return dataset

@@ -61,7 +61,9 @@ def _on_inline_data(store: Store, owner: str, spec: Spec) -> Spec:
     frame, sha256 = tidy_table(frame), _sha256(spec.data)
     spec = _checked(store, frame, resolve_names(spec, list(frame.columns)))
     parquet = io.BytesIO(frame.to_parquet(index=False))
-    dataset = store.datasets.stage(owner, parquet, "", sha256, len(frame), summarize(frame))
+    dataset = store.datasets.stage(
+        owner, parquet, filename="", sha256=sha256, rows=len(frame), columns=summarize(frame)
+    )
     return spec.model_copy(update={"dataset_id": dataset.id, "data": None})
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from ivstack.columns import tidy_table
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError
-from ivstack_service.readers import delimited, typed, workbook
+from ivstack_service.readers import delimited, rds, typed, workbook
 from ivstack_service.readers.compression import SUFFIXES, decompress
 from ivstack_service.readers.source import Source
 
@@ -33,7 +33,7 @@ _FORMATS = (
     Format("SPSS", (".sav", ".zsav"), (b"$FL2", b"$FL3"), typed.read_spss),
     Format("SAS", (".sas7bdat",), (_SAS,), typed.read_sas),
     Format("SAS transport", (".xpt",), (b"HEADER RECORD*******LIB",), typed.read_sas_transport),
-    Format("R", (".rds",), (b"X\n\0\0", b"A\n2\n", b"A\n3\n"), typed.read_rds),
+    Format("R", (".rds",), (b"X\n\0\0", b"A\n2\n", b"A\n3\n"), rds.read),
     Format(
         "Excel",
         (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
@@ -57,7 +57,10 @@ def read_table(path: Path, filename: str, limits: Limits, sheet: str | None = No
         except (ProblemError, MemoryError):
             raise
         except Exception as error:  # Each reader has its own errors for a damaged file.
-            reason = str(error).replace(str(path), filename).partition("\n")[0][:200]
+            reason = (
+                str(error).replace(str(path), filename).partition("\n")[0][:200]
+                or type(error).__name__
+            )
             raise ProblemError(
                 f"'{filename}' cannot be read; it may be truncated or damaged ({reason}). Save "
                 "it again."

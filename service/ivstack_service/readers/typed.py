@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pyreadstat
-import rdata
 
 from ivstack_schemas.problem import ProblemError
 from ivstack_service.readers.source import Source
@@ -54,19 +53,3 @@ def read_sas_transport(source: Source) -> pd.DataFrame:
     if source.path.stat().st_size % 80:  # The format states no row count to check.
         raise ValueError("a transport file is made of whole 80-byte records")
     return _read_statistical(pyreadstat.read_xport, source)
-
-
-def read_rds(source: Source) -> pd.DataFrame:
-    with warnings.catch_warnings(action="ignore"):  # A tibble is read as the data frame it is.
-        constructors = {**rdata.conversion.DEFAULT_CLASS_MAP, "data.frame": _r_data_frame}
-        parsed = rdata.parser.parse_file(source.path, extension=".rds")
-        found = rdata.conversion.convert(parsed, constructors, default_encoding="utf-8")
-    if not isinstance(found, pd.DataFrame):
-        raise ProblemError("The .rds file does not hold a data frame. Save one with saveRDS().")
-    return found
-
-
-def _r_data_frame(columns: Any, attributes: Any) -> pd.DataFrame:
-    if len(columns) != len(attributes["names"]):  # The converter keeps the last of each name.
-        raise ProblemError("The data frame has duplicate column names. Give each its own name.")
-    return rdata.conversion.dataframe_constructor(columns, attributes)

@@ -4,7 +4,7 @@ import hashlib
 import io
 from datetime import UTC, datetime
 from functools import cache
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from ivstack import census
 from ivstack.columns import summarize
 from ivstack_schemas.problem import ProblemError
-from ivstack_schemas.resources import Column, Dataset, Page
+from ivstack_schemas.resources import Dataset, Page
 from ivstack_worker.store.blobs import Blob, fields
 from ivstack_worker.store.connection import Connection, key, new_id
 
@@ -45,26 +45,11 @@ class Datasets:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._redis = connection, connection.redis
 
-    def stage(
-        self,
-        owner: str,
-        parquet: IO[bytes],
-        filename: str,
-        sha256: str,
-        rows: int,
-        columns: list[Column],
-    ) -> Dataset:
+    def stage(self, owner: str, parquet: IO[bytes], **description: Any) -> Dataset:
         """Store a data set that expires soon, unless it is published or a job adopts it."""
         self._connection.require_room(parquet.seek(0, io.SEEK_END))
         parquet.seek(0)
-        dataset = Dataset(
-            id=new_id("data"),
-            filename=filename,
-            sha256=sha256,
-            created_at=datetime.now(UTC),
-            rows=rows,
-            columns=columns,
-        )
+        dataset = Dataset(id=new_id("data"), created_at=datetime.now(UTC), **description)
         file, record = key("dataset", dataset.id, "file"), key("dataset", dataset.id)
         for name, value in fields("parquet", parquet):
             self._redis.pipeline().hset(file, name, value).expire(file, STAGING_SECONDS).execute()
