@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ivstack import ProblemError
 from ivstack.learners import Training
 from ivstack.local import make_plan
 from tests.support import OLS, QUICK, SPEC, numbers, row, run, study
@@ -201,9 +202,11 @@ def test_an_instrument_that_equals_its_treatment_gives_least_squares():
     assert result.verdict.status == "identified"
 
 
-def test_an_instrument_that_rests_on_one_row_gets_a_warning():
-    result = run(study().assign(z=np.arange(400) == 7), learners=ALL_KINDS)
-    assert any("comes from about 1 observations" in text for text in result.warnings)
+def test_an_instrument_that_rests_on_one_cluster_is_refused_and_on_three_rows_gets_a_warning():
+    with pytest.raises(ProblemError, match="'z' comes from one cluster"):
+        run(study().assign(z=lambda f: f.g == 7), cluster="g")
+    result = run(study().assign(z=np.arange(400) < 3), learners=ALL_KINDS)
+    assert any("fewer than 5 rows" in text for text in result.warnings)
 
 
 def test_a_result_shows_in_a_notebook_and_converts_to_a_frame():

@@ -2,15 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from ivstack.arrays import sums
 from ivstack.plan import Plan
 from ivstack_schemas.problem import quoted
 from ivstack_schemas.result import STACKING, Analysis, Check
 
 FEW_CLUSTERS = 30
-FEW_OBSERVATIONS = 5
 
 
 def cautions(
@@ -29,17 +25,6 @@ def cautions(
         yield f"With only {count} clusters, the standard errors may be too small."
     if main.verdict.status == "collapsed":
         return
-    names = plan.baseline.instruments
-    for name, left in zip(
-        names, plan.linear.residuals([plan.targets[name] for name in names]), strict=True
-    ):
-        shares = sample.weights * (left / np.abs(left).max()) ** 2
-        shares = shares if sample.clusters is None else sums(sample.clusters, shares)
-        if (effective := shares.sum() ** 2 / (shares @ shares)) < FEW_OBSERVATIONS:
-            yield (
-                f"The variation in '{name}' comes from about {effective:.0f} observations or "
-                "clusters, so the standard errors and F may be far too optimistic."
-            )
     if missed > 0.7:
         yield (
             "The learners leave much of the instrument that the controls can explain, which can "

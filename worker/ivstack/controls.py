@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,10 @@ class Control:
     levels: int
     """0: a number. 2: a dummy, coded 0 and 1. More: a category, coded from 0."""
 
+    @property
+    def linear_terms(self) -> int:
+        return max(self.levels - 1, 1)
+
 
 @dataclass(frozen=True)
 class Controls:
@@ -22,7 +27,7 @@ class Controls:
     values: Matrix
     """(controls, cells)"""
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 

@@ -28,11 +28,13 @@ class Projection:
     def __init__(
         self, dictionary: Dictionary, controls: Controls, cell: Index, weights: Vector
     ) -> None:
-        self._controls, self._cell, self._weights = controls, cell, weights
+        self.controls, self._cell, self._weights = controls, cell, weights
         gram = Moments.of(dictionary, controls.values, cell, weights, []).gram
         problem = Standardized(Moments(gram, np.empty((0, len(gram))), np.empty(0)))
         kept = problem.varying[independent(problem.correlations, np.ones(len(gram)))]
         self.dictionary = Dictionary([dictionary.terms[at - 1] for at in kept])
+        self.names = [controls.names[term[0][0]] for term in self.dictionary.terms]
+        """The control behind each term that is not redundant."""
         self._whitener = whitener(gram[np.ix_([0, *kept], [0, *kept])])
 
     @property
@@ -42,7 +44,7 @@ class Projection:
     def coefficients(self, targets: Sequence[Vector]) -> Matrix:
         """(targets, width)"""
         totals = np.array([sums(self._cell, self._weights * target) for target in targets])
-        blocks = self.dictionary.blocks(self._controls.values)
+        blocks = self.dictionary.blocks(self.controls.values)
         cross = sum(totals[:, cells] @ block.T for cells, block in blocks)
         return cross @ self._whitener @ self._whitener.T
 
@@ -51,7 +53,7 @@ class Projection:
         left = np.array(targets)
         for _ in range(2):  # The second pass recovers the digits that normal equations lose.
             coefficients = self.coefficients(list(left))
-            blocks = self.dictionary.blocks(self._controls.values)
+            blocks = self.dictionary.blocks(self.controls.values)
             fitted = np.hstack([coefficients @ block for _, block in blocks])
             left -= fitted.take(self._cell, axis=1)
         return left

@@ -58,7 +58,7 @@ class Plan:
         self.controls, self.cell = find_cells(sample, spec.controls)
         dictionary = Dictionary.of(self.controls.columns)
         self.linear = Projection(dictionary, self.controls, self.cell, sample.weights)
-        self.baseline = find_baseline(sample, spec, self.controls, self.linear)
+        self.baseline = find_baseline(sample, spec, self.linear)
         placebos = self._placebos()
         self.targets = self.baseline.targets | placebos
         self.scales = {k: mean_and_spread(v, sample.weights) for k, v in self.targets.items()}

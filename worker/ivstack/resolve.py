@@ -70,7 +70,7 @@ def _check_design(sample: Sample, spec: Spec, columns: list[Control], limits: Li
             f"There are fewer 'instruments' ({instruments}) than 'treatments' "
             f"({len(spec.treatments)}). Each treatment needs an instrument."
         )
-    linear = sum(max(column.levels - 1, 1) for column in columns)
+    linear = sum(column.linear_terms for column in columns)
     largest = max(sample.levels, key=lambda name: len(sample.levels[name]), default=None)
     advice = "Use fewer."
     if largest:
