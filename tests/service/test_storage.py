@@ -41,7 +41,7 @@ def test_format_1_opens_whole(tmp_path):
 def test_a_later_format_is_refused_untouched(tmp_path):
     with Serve(tmp_path, workers=0) as serve:
         serve.redis().set("ivstack:format", 2)
-        problem(serve.api.post("/jobs", json=inline()), 503, "format 2")
+        problem(serve.api.post("/jobs", json=inline()), 500, "format 2")
         assert serve.redis().keys("*") == [b"ivstack:format"]
     with pytest.raises(RuntimeError, match="format 2"):
         Serve(tmp_path, workers=0)

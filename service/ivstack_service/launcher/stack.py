@@ -21,7 +21,9 @@ from ivstack_service.launcher.child import Child
 from ivstack_service.launcher.redis_server import redis_command
 from ivstack_worker.settings import Settings
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM]
+if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+    STOP_SIGNALS.append(signal.SIGHUP)
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ def _is_up(url: str, own_redis: bool, workers: int) -> bool:
     """Someone else's Redis may be away; the API then answers 503 until it is back."""
     with suppress(httpx.TransportError):
         answer = httpx.get(f"{url}/readyz", timeout=3, trust_env=False)
-        if "format" in answer.json().get("detail", ""):
+        if answer.status_code == 500:  # Such as data in a later format: waiting will not help.
             raise ProblemError(answer.json()["detail"], 500)
         return answer.json()["workers"] >= workers if answer.is_success else not own_redis
     return False

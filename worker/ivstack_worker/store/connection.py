@@ -49,7 +49,7 @@ class Connection:
             raise ProblemError(
                 f"Redis holds data in format {str(error).split()[1]}, which this release cannot "
                 "read. Upgrade ivstack.",
-                503,
+                500,
             ) from None
 
     def memory(self) -> tuple[int, int]:
