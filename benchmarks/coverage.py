@@ -98,6 +98,4 @@ def simulate(design: Design, draws: int, **changes: object) -> dict[str, float]:
 if __name__ == "__main__":
     for name in sys.argv[2:] or DESIGNS:
         shares = simulate(DESIGNS[name], int(sys.argv[1]) if sys.argv[1:] else 500)
-        if DESIGNS[name].spec == OLS:  # A linear learner is as biased as 2SLS here.
-            shares = {verdict: shares[verdict] for verdict in ("identified", "weak", "collapsed")}
         print(f"{name}:", ", ".join(f"{k} {v:.3f}" for k, v in shares.items()), flush=True)
