@@ -57,7 +57,8 @@ def describe(sample: Sample, names: Sequence[str]) -> list[Control]:
 def find_cells(sample: Sample, names: Sequence[str]) -> tuple[Controls, Index]:
     """The distinct rows of the controls, and the cell of each row."""
     columns = describe(sample, names)
-    cell = group((sample.values[column.name] for column in columns), sample.size)
+    dummies_last = sorted(columns, key=lambda column: column.levels == 2)  # Quicker for trees.
+    cell = group((sample.values[column.name] for column in dummies_last), sample.size)
     example = np.empty(cell.max() + 1, np.intp)
     example[cell] = np.arange(sample.size)
     values = np.empty((len(columns), len(example)))

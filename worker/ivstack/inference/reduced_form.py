@@ -27,15 +27,15 @@ class ReducedForm:
     def __init__(self, data: Residuals) -> None:
         self._data = data
         columns = np.vstack([data.outcome, data.treatments, data.instruments])
-        norms = np.sqrt(columns**2 @ data.weights)
+        split = 1 + len(data.treatments)
+        norms = np.sqrt(columns[split:] ** 2 @ data.weights)
         columns -= (columns @ data.weights / data.weights.sum())[:, None]
         columns *= np.sqrt(data.weights)
-        split = 1 + len(data.treatments)
         self.targets: Matrix = columns[:split]
         """The outcome, then the treatments."""
-        self.basis = whitener(columns[split:] @ columns[split:].T, norms[split:])
+        self.basis = whitener(columns[split:] @ columns[split:].T, norms)
         """Turns coefficients of `instruments` into those of the original instruments."""
-        self.instruments: Matrix = self.basis.T @ columns[split:]
+        self.instruments: Matrix = np.dot(self.basis.T, columns[split:])
         self.coefficients: Matrix = self.targets @ self.instruments.T
         """(targets, instruments)"""
 
@@ -56,9 +56,8 @@ class ReducedForm:
     @cached_property
     def covariance(self) -> Matrix:
         """Of `coefficients`, robust: (targets, targets, instruments, instruments)."""
-        errors = self.targets - self.coefficients @ self.instruments
-        # An instrument that equals its treatment leaves no error; keep its F finite.
-        errors += 1e-12 * self.targets
+        # An instrument that equals its treatment leaves no error; the factor keeps its F finite.
+        errors = self.targets - np.dot((1 - 1e-12) * self.coefficients, self.instruments)
         scores = [self.scores(row) for row in errors]
         products = np.array([[left @ right.T for right in scores] for left in scores])
         return self.correction(len(self.instruments)) * products

@@ -90,6 +90,17 @@ def _best_rounds(
     return best + 1
 
 
+class _Booster(xgb.Booster):
+    """Compares its features with the matrix's once, not in every round."""
+
+    _compared = False
+
+    def _assign_dmatrix_features(self, data: xgb.DMatrix) -> None:
+        if not self._compared:
+            super()._assign_dmatrix_features(data)
+            self._compared = True
+
+
 class _Grower:
     """A booster that learns from `rows`. Cells that hold none of them have no weight."""
 
@@ -107,17 +118,16 @@ class _Grower:
         weights, totals = self.by_cell(rows)
         self._mean = totals.sum() / weights.sum()
         controls = training.controls
-        types = ["c" if column.levels > 2 else "q" for column in controls.columns]
         self._matrix = xgb.QuantileDMatrix(
             _features(controls.values),
             label=totals / np.where(weights > 0, weights, 1),
             weight=weights,
-            feature_types=types if "c" in types else None,  # Each round checks them, if given.
+            feature_types=["c" if column.levels > 2 else "q" for column in controls.columns],
             enable_categorical=True,
             max_bin=learner.max_bin,
             nthread=1,
         )
-        self.booster = xgb.Booster(
+        self.booster = _Booster(
             parameters
             | constraint_parameters(controls.names, training.forbidden)
             | {"base_score": self._mean, "nthread": 1, "seed": self._random.integers(2**31)},
