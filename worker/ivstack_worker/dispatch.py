@@ -43,6 +43,7 @@ def make_celery(settings: Settings) -> Celery:
             "socket_timeout": 2,
             "socket_connect_timeout": 2,
             "max_retries": 0,
+            "ack_emulation": False,  # Or a killed worker's messages linger in Redis for an hour.
         },
     )
     return celery
