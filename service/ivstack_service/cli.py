@@ -116,11 +116,12 @@ def run(
 ) -> None:
     """Run one job. Exit codes: 0 identified or weak, 1 failed, 2 bad input, 3 collapsed."""
     from ivstack_schemas.validation import parse_spec
+    from ivstack_service.output_files import OutputFiles
     from ivstack_service.presentation.terminal import show
-    from ivstack_service.running import Files, run_here, run_on_service
+    from ivstack_service.running import run_here, run_on_service
 
     with _settings() as settings:
-        files = Files(report, table or [], residuals)
+        files = OutputFiles(report, table or [], residuals)
         files.check(inputs=[Path(data), spec])
         request = parse_spec(spec.read_text("utf-8-sig", "replace").encode())
         request = request.model_copy(update={"dataset_id": None, "data": None})
@@ -130,7 +131,10 @@ def run(
             request, result = run_on_service(url, key, data, sheet, request, residuals)
         else:
             request, result = run_here(settings, data, sheet, request, residuals)
-        print(result.model_dump_json(indent=2)) if format == "json" else show(result)
+        if format == "json":
+            print(result.model_dump_json(indent=2))
+        else:
+            show(result)
         files.write(request, result)
     raise typer.Exit(COLLAPSED if result.headline is None else 0)
 
@@ -143,11 +147,12 @@ def demo(
     from ivstack import census
     from ivstack_schemas.spec import Spec
     from ivstack_service.launcher.stack import launch
+    from ivstack_service.output_files import OutputFiles
     from ivstack_service.presentation.terminal import show
-    from ivstack_service.running import Files, run_on_service
+    from ivstack_service.running import run_on_service
 
     with _settings() as settings, TemporaryDirectory(prefix="ivstack-") as folder:
-        files = Files(report, [], None)
+        files = OutputFiles(report, [], None)
         files.check(inputs=[])
         print("Starting Redis, the API and workers", file=sys.stderr)
         with (

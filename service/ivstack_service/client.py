@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import httpx
 
@@ -38,8 +37,7 @@ class Client:
 
     def run(self, spec: Spec, progress: Callable[[Job], object]) -> Job:
         """The ended job. Ctrl-C cancels it."""
-        body, headers = spec.model_dump(), {"Idempotency-Key": uuid4().hex}
-        job = Job(**self._call("POST", "/jobs", json=body, headers=headers).json())
+        job = Job(**self._call("POST", "/jobs", json=spec.model_dump()).json())
         try:
             while job.status in ACTIVE:
                 progress(job)

@@ -1,9 +1,8 @@
-"""One job from the command line: run here or on a service, and written to files."""
+"""One job from the command line: run here or on a service, with a progress bar."""
 
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import Console
@@ -15,36 +14,6 @@ from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
 from ivstack_service.client import Client
-from ivstack_service.presentation.report import report
-from ivstack_service.presentation.tables import TABLES
-
-_BY_SUFFIX = {table.suffix: table for table in TABLES.values()}
-
-
-@dataclass(frozen=True)
-class Files:
-    report: Path | None
-    tables: list[Path]
-    residuals: Path | None
-
-    def check(self, inputs: list[Path]) -> None:
-        """Before the job, so that a slip costs neither its time nor a file."""
-        for path in self.tables:
-            if path.suffix.lower() not in _BY_SUFFIX:
-                raise ProblemError(f"--table {path} must end in {', '.join(_BY_SUFFIX)}.")
-        taken = [path.resolve() for path in inputs]
-        for path in filter(None, [self.report, *self.tables, self.residuals]):
-            if path.resolve() in taken:
-                raise ProblemError(f"Writing {path} would overwrite another file of this command.")
-            if path.is_dir() or not path.parent.is_dir():
-                raise ProblemError(f"Cannot write {path}: give a file in a folder that exists.")
-            taken.append(path.resolve())
-
-    def write(self, spec: Spec, result: Result) -> None:
-        if self.report:
-            self.report.write_text(report(spec, result), "utf-8")
-        for path in self.tables:
-            path.write_text(_BY_SUFFIX[path.suffix.lower()].render(result), "utf-8")
 
 
 @contextmanager

@@ -1,9 +1,6 @@
 """Step three: from the outputs of every step to the result."""
 
-from collections.abc import Iterator
-
 import numpy as np
-import pandas as pd
 
 from ivstack.analysis import Analyst
 from ivstack.cautions import cautions
@@ -40,19 +37,3 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
         warnings=list(cautions(plan, main, checks, sorted(absorbed), missed)),
         provenance=Provenance(data_sha256=data_sha256, versions=versions()),
     )
-
-
-def residual_frames(plan: Plan, outputs: Outputs) -> Iterator[pd.DataFrame]:
-    """For each repetition, a line for every row of the data, empty where it was not used."""
-    sample = plan.sample
-    for repetition in range(plan.spec.repetitions):
-        cross_fit = CrossFit(plan, repetition, outputs)
-        columns = {"fold": pd.array(cross_fit.folds + 1, dtype="Int64")} | {
-            f"residual:{estimator}:{name}": residual
-            for role, name in plan.columns(plan.main)
-            for estimator, residual in cross_fit.target(plan.main, role, name).residuals.items()
-        }
-        frame = pd.DataFrame(columns, index=sample.rows).reindex(range(sample.rows_in_data))
-        frame.insert(0, "row", frame.index + 1)
-        frame.insert(1, "repetition", repetition + 1)
-        yield frame

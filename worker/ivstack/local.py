@@ -9,11 +9,12 @@ import pandas as pd
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from ivstack.combine import combine, residual_frames
+from ivstack.combine import combine
 from ivstack.fingerprint import digest
 from ivstack.fitting import fit, fitting_conditions
 from ivstack.names import resolve_names
 from ivstack.plan import Output, Plan
+from ivstack.residuals import residual_frames
 from ivstack.resolve import resolve
 from ivstack.sample import select
 from ivstack.study import Study

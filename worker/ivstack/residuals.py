@@ -1,9 +1,10 @@
 """Out-of-fold residuals of the stack and of each learner, on one split into folds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ivstack.arrays import Index, Matrix, Vector, sums
 from ivstack.controls import Controls
@@ -75,6 +76,22 @@ class CrossFit:
             dict(zip(names, weights, strict=True)),
             differences,
         )
+
+
+def residual_frames(plan: Plan, outputs: Outputs) -> Iterator[pd.DataFrame]:
+    """For each repetition, a line for every row of the data, empty where it was not used."""
+    sample = plan.sample
+    for repetition in range(plan.spec.repetitions):
+        cross_fit = CrossFit(plan, repetition, outputs)
+        columns = {"fold": pd.array(cross_fit.folds + 1, dtype="Int64")} | {
+            f"residual:{estimator}:{name}": residual
+            for role, name in plan.columns(plan.main)
+            for estimator, residual in cross_fit.target(plan.main, role, name).residuals.items()
+        }
+        frame = pd.DataFrame(columns, index=sample.rows).reindex(range(sample.rows_in_data))
+        frame.insert(0, "row", frame.index + 1)
+        frame.insert(1, "repetition", repetition + 1)
+        yield frame
 
 
 def _unseen_dummies(controls: Controls, cells_by_fold: list[Index]) -> list[Term]:

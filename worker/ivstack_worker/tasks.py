@@ -15,10 +15,11 @@ import redis
 from cachetools import TTLCache
 from structlog.contextvars import bound_contextvars
 
-from ivstack.combine import combine, residual_frames
+from ivstack.combine import combine
 from ivstack.fingerprint import Fingerprints
 from ivstack.fitting import fit
 from ivstack.plan import Fit, Output, Plan
+from ivstack.residuals import residual_frames
 from ivstack.sample import select
 from ivstack_schemas.problem import ProblemError
 from ivstack_worker.logs import log
