@@ -25,6 +25,9 @@ class BaseLearner(Request):
     def default_name(self) -> str:
         return self.kind
 
+    def sees(self, control: str) -> bool:
+        return self.controls is None or control in self.controls
+
     def in_units_of(self, unit: float) -> Self:
         """The same learner for a target that has been divided by `unit`."""
         return self

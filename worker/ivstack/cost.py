@@ -13,7 +13,7 @@ OVERHEAD = 0.01
 
 def seconds(learner: Learner, rows: float, columns: Sequence[Control], forbidden: Pairs) -> float:
     """One fit on one core, to within a small factor, if none of the rows repeats."""
-    own = tuple(c for c in columns if learner.controls is None or c.name in learner.controls)
+    own = tuple(c for c in columns if learner.sees(c.name))
     if isinstance(learner, Polynomial):
         width = _width(own, learner.degree or 1, forbidden)
         search = 0 if isinstance(learner, Ols) else 1e-5 * width**2

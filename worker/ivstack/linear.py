@@ -29,8 +29,8 @@ class Projection:
         self, dictionary: Dictionary, controls: Controls, cell: Index, weights: Vector
     ) -> None:
         self.controls, self._cell, self._weights = controls, cell, weights
-        gram = Moments.of(dictionary, controls.values, cell, weights, []).gram
-        problem = Standardized(Moments(gram, np.empty((0, len(gram))), np.empty(0)))
+        moments = Moments.of(dictionary, controls.values, cell, weights, [])
+        gram, problem = moments.gram, Standardized(moments)
         kept = problem.varying[independent(problem.correlations, np.ones(len(gram)))]
         self.dictionary = Dictionary([dictionary.terms[at - 1] for at in kept])
         self.names = [controls.names[term[0][0]] for term in self.dictionary.terms]

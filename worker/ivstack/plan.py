@@ -85,8 +85,7 @@ class Plan:
 
     def fits(self, variant: Variant, repetition: int, target: str, learner: Learner) -> list[Fit]:
         """One for each fold."""
-        names = self.controls.names
-        own = [name for name in names if learner.controls is None or name in learner.controls]
+        own = [name for name in self.controls.names if learner.sees(name)]
         forbidden = forbidden_pairs(self.constraints(variant), own)
         key = learner.model_copy(update={"controls": own}).model_dump_json(exclude={"name"})
         folds = range(self.spec.folds)

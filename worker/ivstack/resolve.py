@@ -94,7 +94,7 @@ def _with_degree(
 ) -> Learner:
     if not isinstance(learner, Polynomial):
         return learner
-    own = [c for c in columns if learner.controls is None or c.name in learner.controls]
+    own = [c for c in columns if learner.sees(c.name)]
     limit = limits.max_polynomial_terms
 
     def products(degree: int, pairs: Pairs) -> int:
