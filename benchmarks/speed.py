@@ -1,6 +1,6 @@
 """ivstack through HTTP, beside DoubleML and the bare XGBoost fits, on two cores.
 
-python -m benchmarks.speed [WORKLOAD...] [--file DATA --spec SPEC] [--scaling] [--runs N]
+python -m benchmarks.speed [WORKLOAD...] [--file DATA --spec SPEC] [--scaling] [--runs N] [--whole]
 """
 
 import argparse
@@ -8,50 +8,43 @@ import json
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pandas as pd
 import psutil
 
 from benchmarks import peers
 from benchmarks.harness import Api, Serve
+from benchmarks.race import Contestant, Run, race, timed
 from benchmarks.workloads import WORKLOADS, with_folds
 from ivstack_schemas.limits import Limits
 from ivstack_service.readers import read_table
 
-
-def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-    started = time.perf_counter()
-    answer = work(*arguments)
-    return time.perf_counter() - started, answer
+TURN = 0.25
+"""Seconds. A service that stays frozen for 2 s takes its Redis for lost."""
 
 
-def cold(api: Api, frame: pd.DataFrame, spec: peers.Spec) -> tuple[float, Any]:
-    """The seconds from POST to result, and the job. A new upload has no cached fits."""
-    dataset = api.upload(frame)
-    seconds, job = timed(api.run, spec | {"dataset_id": dataset})
-    if job["progress"]["fits_reused"]:
-        raise RuntimeError("the run was not cold")
-    api.delete(f"/datasets/{dataset}")
-    return seconds, job
+def cold(url: str, frame: pd.DataFrame, spec: peers.Spec) -> Run:
+    """From POST to result. A new upload has no cached fits."""
+    with Api(url) as api:
+        dataset = api.upload(frame)
+        run = timed(api.run, spec | {"dataset_id": dataset})
+        if run.answer["progress"]["fits_reused"]:
+            raise RuntimeError("the run was not cold")
+        api.delete(f"/datasets/{dataset}")
+    return run
 
 
-def in_turns(title: str, runs: int, tasks: dict[str, Callable[[], tuple[float, Any]]]) -> None:
-    """Median times, beside the first task's. They take turns: a machine's speed drifts."""
-    rounds = [{name: task()[0] for name, task in tasks.items()} for _ in range(runs)]
-    first = median(each[next(iter(tasks))] for each in rounds)
-    print(title)
-    for name in tasks:
-        times = [each[name] for each in rounds]
-        print(
-            f"  {name}: {median(times):.3f} s ({min(times):.3f} to {max(times):.3f}), "
-            f"{median(times) / first:.2f} times the first",
-            flush=True,
-        )
+def cached(url: str, spec: peers.Spec) -> Run:
+    with Api(url) as api:
+        return timed(api.run, spec)
+
+
+def job_on(serve: Serve, frame: pd.DataFrame, spec: peers.Spec) -> Contestant:
+    return Contestant(partial(cold, serve.url, frame, spec), serve)
 
 
 def peak_megabytes(serve: Serve, work: Callable[[], object]) -> tuple[float, float]:
@@ -68,45 +61,47 @@ def peak_megabytes(serve: Serve, work: Callable[[], object]) -> tuple[float, flo
     return max(peaks[process] for process in serve.child("worker").children()), max(peaks.values())
 
 
-def compare(name: str, frame: pd.DataFrame, spec: peers.Spec, folder: Path, runs: int) -> None:
-    estimates = {}
-
-    def peer() -> tuple[float, float]:
-        seconds, estimates["DoubleML"] = timed(peers.double_ml, frame, job["spec"])
-        return seconds, estimates["DoubleML"]
-
+def compare(
+    frame: pd.DataFrame, spec: peers.Spec, folder: Path, runs: int, turn: float | None
+) -> None:
     with Serve(folder) as serve:
-        _, job = cold(serve.api, frame, spec)
-        estimates["ivstack"] = job["result"]["headline"][0]["estimate"]
-        distinct = len(frame[spec["controls"]].drop_duplicates())
-        tasks = {
-            "ivstack": lambda: cold(serve.api, frame, spec),
-            "floor": lambda: timed(peers.bare_xgboost, frame, job["spec"]),
-            "DoubleML": peer,
-        }
-        in_turns(f"{name}: {len(frame):,} rows, {distinct:,} distinct", runs, tasks)
-    print("  estimates:", ", ".join(f"{tool} {value:.4f}" for tool, value in estimates.items()))
+        job = serve.api.job(id := serve.api.submit(spec | {"dataset_id": serve.api.upload(frame)}))
+        serve.api.post(f"/jobs/{id}/cancel")  # It was posted only to have its defaults filled in.
+        ours = job_on(serve, frame, spec)
+        floor = Contestant(partial(timed, peers.bare_xgboost, frame, job["spec"]))
+        peer = Contestant(partial(timed, peers.double_ml, frame, job["spec"]))
+        race({"ivstack": ours, "floor": floor, "DoubleML": peer}, runs, turn)
+    estimate = ours.answer["result"]["headline"][0]["estimate"]
+    print(f"  estimates: ivstack {estimate:.4f}, DoubleML {peer.answer:.4f}")
 
 
-def scaling(name: str, frame: pd.DataFrame, spec: peers.Spec, folder: Path, runs: int) -> None:
+def scaling(
+    frame: pd.DataFrame, spec: peers.Spec, folder: Path, runs: int, turn: float | None
+) -> None:
     checks = {"unconstrained": True, "placebo": {"columns": spec["controls"][2:3]}}
     small = spec | {"learners": [{"kind": "ols"}], "fold_column": None, "folds": 5}
     tenfold = pd.concat([frame] * 10)
-    with Serve(folder / "two") as two, Serve(folder / "one", workers=1) as one:
-        api = two.api
-        warm = api.run(spec | {"dataset_id": api.upload(frame)})["spec"]
-        worker, _ = peak_megabytes(two, lambda: cold(api, frame, spec))
-        tasks = {
-            "the job": lambda: cold(api, frame, spec),
-            "one XGBoost fit on half the rows": lambda: timed(peers.one_fit, frame, warm),
-            "one worker": lambda: cold(one.api, frame, spec),
-            "the whole study": lambda: cold(api, frame, spec | {"checks": checks}),
-            "again, from the cache": lambda: timed(api.run, warm),
-            "ols on 1,000 rows": lambda: cold(api, frame.head(1000), small),
-            "ten times the rows": lambda: cold(api, tenfold, spec),
+    with Serve(folder) as serve:
+        warm = serve.api.run(spec | {"dataset_id": serve.api.upload(frame)})["spec"]
+        worker, _ = peak_megabytes(serve, partial(cold, serve.url, frame, spec))
+        with ExitStack() as others:
+            one = others.enter_context(Serve(folder / "one", workers=1))
+            study = others.enter_context(Serve(folder / "study"))
+            close = {
+                "the job": job_on(serve, frame, spec),
+                "one XGBoost fit": Contestant(partial(timed, peers.one_fit, frame, warm)),
+                "one worker": job_on(one, frame, spec),
+                "the whole study": job_on(study, frame, spec | {"checks": checks}),
+            }
+            race(close, runs, turn)
+        far_apart = {
+            "the job": job_on(serve, frame, spec),
+            "again, from the cache": Contestant(partial(cached, serve.url, warm)),
+            "ols on 1,000 rows": job_on(serve, frame.head(1000), small),
+            "ten times the rows": job_on(serve, tenfold, spec),
         }
-        in_turns(name, runs, tasks)
-        _, largest = peak_megabytes(two, lambda: cold(api, tenfold, spec))
+        race(far_apart, runs, None)
+        _, largest = peak_megabytes(serve, partial(cold, serve.url, tenfold, spec))
     print(f"  memory: a worker {worker:.0f} MB; any process, ten times the rows, {largest:.0f} MB")
 
 
@@ -116,7 +111,8 @@ if __name__ == "__main__":
     parser.add_argument("--file", type=Path, help="time this data file, with no missing values")
     parser.add_argument("--spec", type=Path, help="its spec")
     parser.add_argument("--scaling", action="store_true", help="vary the job instead of the tool")
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=3, help="of the slowest contestant")
+    parser.add_argument("--whole", action="store_true", help="take turns run by run")
     options = parser.parse_args()
     workloads = {name: WORKLOADS[name] for name in options.workloads or WORKLOADS}
     if options.file:
@@ -125,5 +121,9 @@ if __name__ == "__main__":
             options.file.name: lambda: with_folds(table, json.loads(options.spec.read_text()))
         }
     for name, workload in workloads.items():
+        frame, spec = workload()
+        distinct = len(frame[spec["controls"]].drop_duplicates())
+        print(f"{name}: {len(frame):,} rows, {distinct:,} distinct", flush=True)
         with TemporaryDirectory() as folder:
-            (scaling if options.scaling else compare)(name, *workload(), Path(folder), options.runs)
+            measure = scaling if options.scaling else compare
+            measure(frame, spec, Path(folder), options.runs, None if options.whole else TURN)
