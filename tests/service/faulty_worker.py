@@ -16,7 +16,8 @@ FAULTS = {
     "dies": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "hangs": lambda: time.sleep(600),
     "hangs in native code": lambda: ctypes.CDLL(None).system(b"sleep 20"),
-    "grows": lambda: (b"x" * 2**30, time.sleep(600)),
+    # In pieces: one huge allocation can hold the interpreter for longer than the tests' lease.
+    "grows": lambda: ([bytearray(b"x") * 2**22 for _ in range(2**8)], time.sleep(600)),
     "allocates": lambda: bytearray(2**60),
     "raises": lambda: float("secret-cell"),
     "slow": lambda: time.sleep(5),
