@@ -1,5 +1,6 @@
 """The command line. Each command loads what it needs, so that `--help` is quick."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -92,6 +93,12 @@ def worker(
     ] = False,
 ) -> None:
     """Run a worker for the Redis at IVSTACK_REDIS_URL."""
+    if not check and "GLIBC_TUNABLES" not in os.environ:
+        # XGBoost frees thousands of small blocks in every round. With room for them in glibc's
+        # cache, fits are up to a quarter faster. Only a starting process reads the setting.
+        os.environ["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=1024"
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
     from ivstack_worker.worker import is_running_here, run_worker
 
     with _settings() as settings:
