@@ -70,3 +70,8 @@ def problem(response, status, *words):
     assert response.json()["status"] == status
     for word in words:
         assert word in response.json()["detail"]
+
+
+def listeners(serve):
+    """How many processes would hear that a job has ended."""
+    return dict(serve.redis().pubsub_numsub("ivstack:endings"))[b"ivstack:endings"]

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from benchmarks.harness import IVSTACK, Process, Serve, kill, wait_for
-from tests.support import ENDLESS, SPEC, inline, problem, run, study
+from tests.support import ENDLESS, SPEC, inline, listeners, problem, run, study
 
 LEASE = {"lease_seconds": 1.5}
 LONG = {"learners": [{"kind": "xgboost", "rounds": 1500}], "folds": 4}
@@ -60,6 +60,7 @@ def test_a_killed_process_is_restarted_and_changes_no_result(stack, undisturbed,
     job = stack.api.finish(id)
     assert job["result"]["estimates"] == undisturbed
     assert job["progress"]["fits_run"] + job["progress"]["fits_reused"] == 12
+    wait_for(lambda: listeners(stack) == 1)
 
 
 @pytest.mark.parametrize("whole_family", [True, False])

@@ -1,5 +1,6 @@
 """The application, put together."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -15,6 +16,7 @@ from ivstack_service.api import datasets, exports, jobs, operations, page
 from ivstack_service.api.access import Gate
 from ivstack_service.api.context import Service
 from ivstack_service.api.errors import PROBLEMS, handle_errors
+from ivstack_service.api.waiting import Waiting
 from ivstack_worker.dispatch import make_celery
 from ivstack_worker.settings import Settings
 from ivstack_worker.store import Store
@@ -23,14 +25,16 @@ from ivstack_worker.sweep import keep_sweeping
 
 
 def create_app(settings: Settings) -> FastAPI:
-    service = Service(Store(settings), make_celery(settings), anyio.CapacityLimiter(4))
+    store = Store(settings)
+    service = Service(store, make_celery(settings), Waiting(store.jobs), anyio.CapacityLimiter(4))
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         # Each request to a frozen Redis holds a thread until its time-out.
         anyio.to_thread.current_default_thread_limiter().total_tokens = 256
-        stop = Event()
-        Thread(target=keep_sweeping, args=(service.store, service.celery, stop)).start()
+        stop, loop = Event(), asyncio.get_running_loop()
+        Thread(target=keep_sweeping, args=(store, service.celery, stop)).start()
+        Thread(target=service.waiting.keep_listening, args=(loop, stop), daemon=True).start()
         try:
             await anyio.to_thread.run_sync(ingest.warm_up)
             bundled()

@@ -8,6 +8,7 @@ import anyio
 from celery import Celery
 from fastapi import Depends, Query, Request
 
+from ivstack_service.api.waiting import Waiting
 from ivstack_worker.store import Store
 
 Value = TypeVar("Value")
@@ -17,6 +18,7 @@ Value = TypeVar("Value")
 class Service:
     store: Store
     celery: Celery
+    waiting: Waiting
     heavy_work: anyio.CapacityLimiter
 
     async def run_heavy(self, work: Callable[[], Value]) -> Value:

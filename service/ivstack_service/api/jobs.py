@@ -1,8 +1,6 @@
 """Routes for jobs."""
 
-import asyncio
 import re
-import time
 from contextlib import suppress
 from typing import Annotated
 
@@ -76,11 +74,6 @@ def delete_job(service: TheService, owner: Owner, id: str) -> None:
 
 
 async def _after_waiting(service: Service, owner: str, id: str, prefer: str) -> Job:
-    jobs, started = service.store.jobs, time.monotonic()
-    wait = re.search(r'\bwait\s*=\s*"?([0-9]+)', prefer, re.IGNORECASE)
-    seconds = min(float(wait[1]), MAX_WAIT) if wait else 0
-    while (waited := time.monotonic() - started) < seconds:
-        if not await run_in_threadpool(jobs.is_active, owner, id):
-            break
-        await asyncio.sleep(0.01 + waited / 100)
-    return await run_in_threadpool(jobs.get, owner, id)
+    if wait := re.search(r'\bwait\s*=\s*"?([0-9]+)', prefer, re.IGNORECASE):
+        await service.waiting.until_ended(owner, id, min(float(wait[1]), MAX_WAIT))
+    return await run_in_threadpool(service.store.jobs.get, owner, id)

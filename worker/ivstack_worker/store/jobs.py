@@ -1,6 +1,8 @@
 """Jobs, as their owners see them."""
 
 import json
+from collections.abc import Iterator
+from threading import Event
 from typing import Any, Literal
 
 from ivstack_schemas.problem import ProblemError
@@ -72,6 +74,14 @@ class Jobs:
     def is_active(self, owner: str, id: str) -> bool:
         record = self._read(owner, id, "status")
         return record is not None and record["status"] in ACTIVE
+
+    def endings(self, stop: Event) -> Iterator[str]:
+        """The id of each job that ends from now until `stop` is set."""
+        with self._redis.pubsub(ignore_subscribe_messages=True) as channel:
+            channel.subscribe(key("endings"))
+            while not stop.is_set():
+                if (message := channel.get_message(timeout=0.5)) and not stop.is_set():
+                    yield message["data"].decode()
 
     def page(self, owner: str, limit: int, after: str | None) -> Page[JobSummary]:
         ids, has_more = self._connection.page(owner, "jobs", limit, after)

@@ -44,6 +44,7 @@ local function end_job(job, status, ...)
   call('SREM', key('owner', field(job, 'owner'), 'active'), job)
   call('SREM', key('dataset', field(job, 'dataset'), 'active'), job)
   call('ZADD', key('ended'), now, job)
+  redis.pcall('PUBLISH', key('endings'), job) -- A Redis user may have no right to channels.
   call('HINCRBY', key('stats'), status, 1)
   call('HINCRBYFLOAT', key('stats'), 'seconds', seconds)
   for _, bound in ipairs(BUCKETS) do
