@@ -9,6 +9,8 @@ from ivstack.terms import Dictionary
 from ivstack_schemas.learners import Learner, Ols, Polynomial, XGBoost
 
 OVERHEAD = 0.01
+PROBE = 0.1
+"""The probe sees a sample of the rows, so its time varies little."""
 
 
 def seconds(learner: Learner, rows: float, columns: Sequence[Control], forbidden: Pairs) -> float:

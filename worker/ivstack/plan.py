@@ -11,7 +11,7 @@ from ivstack.arrays import Index, Vector, mean_and_spread
 from ivstack.baseline import find_baseline
 from ivstack.constraints import Pairs, forbidden_pairs
 from ivstack.controls import find_cells
-from ivstack.cost import seconds
+from ivstack.cost import PROBE, seconds
 from ivstack.folds import split
 from ivstack.linear import Projection
 from ivstack.names import unused
@@ -121,10 +121,10 @@ class Plan:
         return placebos
 
     def _steps(self) -> list[list[Output]]:
-        variants = list(dict.fromkeys([self.main, *self.checks]))
         batches: dict[object, dict[Output, float]] = {}
         rows = self.controls.values.shape[1]
-        for variant in variants:
+        for variant in [self.main, *self.checks]:
+            batches[variant] = {variant: PROBE}
             for repetition in range(self.spec.repetitions):
                 for role, target in self.columns(variant):
                     for learner in self.spec.learners_for(role):
@@ -132,8 +132,7 @@ class Plan:
                             cost = seconds(learner, rows, self.controls.columns, fit.forbidden)
                             batches.setdefault(_batch(fit), {})[fit] = cost
         ordered = sorted(batches.values(), key=lambda batch: -sum(batch.values()))
-        probes: list[list[Output]] = [[variant] for variant in variants]
-        return [list(batch) for batch in ordered] + probes
+        return [list(batch) for batch in ordered]
 
 
 def _batch(fit: Fit) -> object:
