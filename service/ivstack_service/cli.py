@@ -18,6 +18,12 @@ from ivstack_worker.settings import Settings
 
 FAILED, BAD_INPUT, COLLAPSED = 1, 2, 3
 
+ALLOCATOR = (
+    # XGBoost frees thousands of small blocks in every round, and numpy a few large ones.
+    "glibc.malloc.tcache_count=1024"
+    f":glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**26}"
+)
+
 app = typer.Typer(
     help="Instrumental-variable estimation by double machine learning.",
     no_args_is_help=True,
@@ -94,9 +100,7 @@ def worker(
 ) -> None:
     """Run a worker for the Redis at IVSTACK_REDIS_URL."""
     if not check and "GLIBC_TUNABLES" not in os.environ:
-        # XGBoost frees thousands of small blocks in every round. With room for them in glibc's
-        # cache, fits are up to a quarter faster. Only a starting process reads the setting.
-        os.environ["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=1024"
+        os.environ["GLIBC_TUNABLES"] = ALLOCATOR  # Only a starting process reads it.
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
     from ivstack_worker.worker import is_running_here, run_worker
