@@ -111,7 +111,7 @@ if __name__ == "__main__":
     parser.add_argument("--file", type=Path, help="time this data file, with no missing values")
     parser.add_argument("--spec", type=Path, help="its spec")
     parser.add_argument("--scaling", action="store_true", help="vary the job instead of the tool")
-    parser.add_argument("--runs", type=int, default=3, help="of the slowest contestant")
+    parser.add_argument("--runs", type=int, default=2, help="of the slowest contestant")
     parser.add_argument("--whole", action="store_true", help="take turns run by run")
     options = parser.parse_args()
     workloads = {name: WORKLOADS[name] for name in options.workloads or WORKLOADS}

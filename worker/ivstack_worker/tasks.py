@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import redis
-from cachetools import TTLCache
+from cachetools import LRUCache
 from structlog.contextvars import bound_contextvars
 
 from ivstack.combine import combine
@@ -46,7 +46,12 @@ class Planned:
 class Runner:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.plans = TTLCache[str, Planned](PLAN_BYTES, ttl=60, getsizeof=Planned.size)
+        self._plans = LRUCache[str, Planned](PLAN_BYTES, getsizeof=Planned.size)
+
+    def forget_ended_jobs(self) -> None:
+        for job in list(self._plans):
+            if not self._store.steps.remain(job):
+                del self._plans[job]
 
     def run_next_step(self) -> None:
         lease = self._store.steps.claim()
@@ -70,18 +75,17 @@ class Runner:
 
     def _run_or_fail(self, lease: Lease, computed: dict[Output, bytes]) -> None:
         try:
-            planned = self.plans.get(lease.job) or self._plan(lease)
+            planned = self._plans.get(lease.job) or self._plan(lease)
             if lease.step == "combine":
-                self.plans.pop(lease.job, None)
+                self._plans.pop(lease.job, None)
                 _combine(lease, planned)
                 log.info("job succeeded")
                 return
-            self.plans[lease.job] = planned
+            self._plans[lease.job] = planned
             if lease.step == "plan":
                 lease.planned(len(planned.plan.steps))
             else:
                 _fit(lease, planned, computed)
-            self.plans[lease.job] = planned  # Its time to live runs from the end of the step.
         except (LeaseLostError, redis.ConnectionError, redis.TimeoutError):
             raise
         except Exception as error:
@@ -89,6 +93,7 @@ class Runner:
             lease.failed(_explain(error))
 
     def _plan(self, lease: Lease) -> Planned:
+        self.forget_ended_jobs()
         owner, spec = lease.request()
         dataset = self._store.datasets.get(owner, str(spec.dataset_id))
         plan = Plan(select(self._store.datasets.read(dataset, spec.columns()), spec), spec)

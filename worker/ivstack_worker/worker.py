@@ -48,7 +48,8 @@ def run_worker(settings: Settings, concurrency: int) -> int:
             with suppress(RedisError):
                 store.steps.heartbeat(f"{socket.gethostname()}:{os.getpid()}", lifetime)
             if busy.acquire(blocking=False):
-                runner.plans.expire()
+                with suppress(RedisError):
+                    runner.forget_ended_jobs()
                 busy.release()
             time.sleep(lifetime / 4)
 

@@ -101,6 +101,9 @@ class Steps:
         name = self._run("claim", secrets.token_hex(8), self._connection.settings.lease_seconds)
         return name and Lease(self._connection, name.decode())
 
+    def remain(self, job: str) -> bool:
+        return bool(self._connection.redis.sismember(key("active"), job))
+
     def expire_leases(self) -> list[Lease]:
         """Offer the steps of silent workers again, or fail their jobs after three attempts."""
         names = self._run("expire_leases", _ABANDONED.problem().model_dump_json())
