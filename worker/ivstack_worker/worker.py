@@ -54,7 +54,8 @@ def run_worker(settings: Settings, concurrency: int) -> int:
             time.sleep(lifetime / 4)
 
     def start_process(**_: object) -> None:
-        os.nice(10)  # On a shared machine, the API and Redis answer before fits get the cores.
+        # The API and Redis go before fits, but a fit keeps a third of a core that others want.
+        os.nice(3)
         threading.Thread(target=beat, daemon=True).start()
 
     def hand_steps_back(**_: object) -> None:
