@@ -8,7 +8,7 @@ import json
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +20,7 @@ from benchmarks import peers
 from benchmarks.harness import Api, Serve
 from benchmarks.race import Contestant, Run, race, timed
 from benchmarks.workloads import WORKLOADS, with_folds
+from ivstack.local import make_plan
 from ivstack_schemas.limits import Limits
 from ivstack_service.readers import read_table
 
@@ -64,12 +65,11 @@ def peak_megabytes(serve: Serve, work: Callable[[], object]) -> tuple[float, flo
 def compare(
     frame: pd.DataFrame, spec: peers.Spec, folder: Path, runs: int, turn: float | None
 ) -> None:
+    resolved = make_plan(frame, spec).spec.model_dump()
     with Serve(folder) as serve:
-        job = serve.api.job(id := serve.api.submit(spec | {"dataset_id": serve.api.upload(frame)}))
-        serve.api.post(f"/jobs/{id}/cancel")  # It was posted only to have its defaults filled in.
         ours = job_on(serve, frame, spec)
-        floor = Contestant(partial(timed, peers.bare_xgboost, frame, job["spec"]))
-        peer = Contestant(partial(timed, peers.double_ml, frame, job["spec"]))
+        floor = Contestant(partial(timed, peers.bare_xgboost, frame, resolved))
+        peer = Contestant(partial(timed, peers.double_ml, frame, resolved))
         race({"ivstack": ours, "floor": floor, "DoubleML": peer}, runs, turn)
     estimate = ours.answer["result"]["headline"][0]["estimate"]
     print(f"  estimates: ivstack {estimate:.4f}, DoubleML {peer.answer:.4f}")
@@ -84,9 +84,7 @@ def scaling(
     with Serve(folder) as serve:
         warm = serve.api.run(spec | {"dataset_id": serve.api.upload(frame)})["spec"]
         worker, _ = peak_megabytes(serve, partial(cold, serve.url, frame, spec))
-        with ExitStack() as others:
-            one = others.enter_context(Serve(folder / "one", workers=1))
-            study = others.enter_context(Serve(folder / "study"))
+        with Serve(folder / "one", workers=1) as one, Serve(folder / "study") as study:
             close = {
                 "the job": job_on(serve, frame, spec),
                 "one XGBoost fit": Contestant(partial(timed, peers.one_fit, frame, warm)),
