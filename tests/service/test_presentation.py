@@ -55,9 +55,9 @@ def test_markdown(export):
 
 
 def test_csv(export):
-    table = pd.read_csv(io.StringIO(export("table?format=csv")))
+    table = pd.read_csv(io.StringIO(export("table?format=csv")), dtype={"estimate": str})
     assert set(table.treatment) == {"'=1+1"}
-    assert table.estimate[1] == pytest.approx(export.estimate, rel=1e-12, abs=0)
+    assert float(table.estimate[1]) == export.estimate
     assert table.status.value_counts().to_dict() == {"weak": 6, "identified": 4, "collapsed": 2}
 
 
