@@ -8,6 +8,8 @@ COPY schemas schemas
 COPY worker worker
 COPY service service
 RUN pip install --no-cache-dir --constraint constraints.txt . && useradd --create-home ivstack
+# Lets fits reuse freed memory.
+ENV GLIBC_TUNABLES=glibc.malloc.tcache_count=1024:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864
 USER ivstack
 WORKDIR /home/ivstack
 ENTRYPOINT ["ivstack"]

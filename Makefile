@@ -11,7 +11,7 @@ serve: .venv/runtime
 	@exec $(BIN)/ivstack serve
 
 test: .venv/dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -21,7 +21,7 @@ from sklearn.linear_model import LassoCV
 from threadpoolctl import threadpool_limits
 
 from ivstack.arrays import Matrix, Vector
-from ivstack.constraints import forbidden_pairs, may_meet
+from ivstack.learners.constraints import forbidden_pairs, may_meet
 from ivstack.learners.trees import constraint_parameters
 
 Spec = dict[str, Any]

@@ -20,7 +20,7 @@ from benchmarks import peers
 from benchmarks.harness import Api, Serve
 from benchmarks.race import Contestant, Run, race, timed
 from benchmarks.workloads import WORKLOADS, with_folds
-from ivstack.local import make_plan
+from ivstack.design import prepare
 from ivstack_schemas.limits import Limits
 from ivstack_service.readers import read_table
 
@@ -65,7 +65,7 @@ def peak_megabytes(serve: Serve, work: Callable[[], object]) -> tuple[float, flo
 def compare(
     frame: pd.DataFrame, spec: peers.Spec, folder: Path, runs: int, turn: float | None
 ) -> None:
-    resolved = make_plan(frame, spec).spec.model_dump()
+    resolved = prepare(frame, spec).spec.model_dump()
     with Serve(folder) as serve:
         ours = job_on(serve, frame, spec)
         floor = Contestant(partial(timed, peers.bare_xgboost, frame, resolved))

@@ -1,11 +1,15 @@
 """Data and helpers that several test files use."""
 
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
 import ivstack
+from ivstack.design import prepare
+from ivstack.learners.base import Training
+from ivstack_schemas.problem import Code
 
 ROOT = Path(__file__).parents[1]
 OLS = [{"kind": "ols"}]
@@ -48,6 +52,13 @@ def run(frame, **changes):
     return ivstack.estimate(frame, SPEC | changes)
 
 
+def training_on(frame, forbidden=frozenset(), **changes):
+    """All the rows, as a learner gets them."""
+    design = prepare(frame, SPEC | changes)
+    cells, sample = design.cells(design.spec.controls), design.sample
+    return Training(cells.controls, forbidden, cells.cell, sample.weights, sample.clusters, [0])
+
+
 def inline(frame=None, **changes):
     return SPEC | {"data": (study() if frame is None else frame).to_dict("list")} | changes
 
@@ -68,6 +79,7 @@ def problem(response, status, *words):
     assert response.status_code == status, response.text
     assert response.headers["content-type"] == "application/problem+json"
     assert response.json()["status"] == status
+    assert response.json()["code"] in set(get_args(Code)) - {"unknown"}
     for word in words:
         assert word in response.json()["detail"]
 

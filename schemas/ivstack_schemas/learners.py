@@ -1,6 +1,6 @@
 """The learners that a spec may list."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -13,9 +13,6 @@ LearnerName = Annotated[str, Field(min_length=1, max_length=100)]
 
 
 class BaseLearner(Request):
-    module: ClassVar[str]
-    """The file in `ivstack.learners` that fits this learner."""
-
     kind: str
     name: LearnerName | None = Field(None, description="Its name in the result.")
     controls: list[ColumnName] | None = Field(
@@ -40,29 +37,24 @@ class Polynomial(BaseLearner):
 
 
 class Ols(Polynomial):
-    module = "ols"
     kind: Literal["ols"] = "ols"
     degree: Degree | None = 1
 
 
 class Lasso(Polynomial):
-    module = "penalized"
     kind: Literal["lasso"] = "lasso"
 
 
 class Ridge(Polynomial):
-    module = "penalized"
     kind: Literal["ridge"] = "ridge"
 
 
 class ElasticNet(Polynomial):
-    module = "penalized"
     kind: Literal["elastic_net"] = "elastic_net"
     l1_ratio: Share = 0.5
 
 
 class Trees(BaseLearner):
-    module = "trees"
     max_depth: int = Field(6, ge=1, le=20)
     min_child_weight: Penalty = 1
     subsample: Share = 1

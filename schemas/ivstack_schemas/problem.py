@@ -3,27 +3,82 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from http import HTTPStatus
+from typing import Literal, Self, cast
 
 from pydantic import BaseModel, Field
+
+Code = Literal[
+    "ambiguous_column",
+    "bad_folds",
+    "bad_output_path",
+    "bad_setting",
+    "bad_value",
+    "cannot_start",
+    "collinear",
+    "conflicting_roles",
+    "constant_column",
+    "constraint_broken",
+    "duplicate_column",
+    "empty_data",
+    "forbidden",
+    "idempotency_conflict",
+    "in_use",
+    "internal",
+    "invalid_request",
+    "limit_exceeded",
+    "no_residuals",
+    "no_result",
+    "not_found",
+    "out_of_memory",
+    "sheet_needed",
+    "storage_format",
+    "storage_full",
+    "too_few_clusters",
+    "too_few_instruments",
+    "too_few_rows",
+    "unauthorized",
+    "unavailable",
+    "unknown",
+    "unknown_column",
+    "unknown_dataset",
+    "unknown_value",
+    "unreadable_file",
+    "unsupported_file",
+    "version_mismatch",
+    "worker_lost",
+]
+"""Programs rely on these: add to them, but never rename one. docs/api.md explains each."""
 
 
 class Problem(BaseModel):
     type: str = "about:blank"
     title: str
     status: int
+    code: str = Field("unknown", description="The kind of problem, for programs. It is stable.")
     detail: str = Field(description="What is wrong and what to do about it.")
 
 
 class ProblemError(Exception):
     """A failure whose message is written for the user."""
 
-    def __init__(self, detail: str, status: int = 422) -> None:
-        super().__init__(detail)
-        self.status = status
+    def __init__(self, code: Code, detail: str, status: int = 422) -> None:
+        super().__init__(code, detail, status)  # All three, so that it can be pickled.
+        self.code, self.detail, self.status = code, detail, status
+
+    def __str__(self) -> str:
+        return self.detail
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        return cls(cast(Code, problem.code), problem.detail, problem.status)
 
     def problem(self) -> Problem:
-        detail = str(self).encode(errors="replace").decode()  # It may quote half a surrogate pair.
-        return Problem(title=HTTPStatus(self.status).phrase, status=self.status, detail=detail)
+        return Problem(
+            title=HTTPStatus(self.status).phrase,
+            status=self.status,
+            code=self.code,
+            detail=self.detail.encode(errors="replace").decode(),  # It may hold half a surrogate.
+        )
 
 
 def quoted(names: Iterable[object]) -> str:

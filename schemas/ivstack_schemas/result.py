@@ -81,7 +81,7 @@ class LearnerFit(BaseModel):
     r_squared: Number
 
 
-class Nuisance(BaseModel):
+class NuisanceFit(BaseModel):
     role: Role
     column: str
     learners: list[LearnerFit]
@@ -101,7 +101,7 @@ class ConstraintCheck(BaseModel):
 class Analysis(BaseModel):
     verdict: Verdict
     estimates: list[Estimate]
-    nuisances: list[Nuisance]
+    nuisances: list[NuisanceFit]
     constraint_checks: list[ConstraintCheck]
 
 

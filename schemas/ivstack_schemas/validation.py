@@ -38,4 +38,4 @@ def parse_spec(spec: Spec | Mapping[str, Any] | bytes) -> Spec:
             return Spec.model_validate_json(spec)
         return Spec.model_validate(spec)
     except ValidationError as error:
-        raise ProblemError(explain(error.errors())) from None
+        raise ProblemError("invalid_request", explain(error.errors())) from None

@@ -1,6 +1,5 @@
 """The command line. Each command loads what it needs, so that `--help` is quick."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,19 +9,12 @@ from typing import Annotated, Literal
 
 import typer
 from platformdirs import user_data_path
-from pydantic import ValidationError
 
 from ivstack_schemas.problem import ProblemError
 from ivstack_worker.logs import configure_logs
 from ivstack_worker.settings import Settings
 
 FAILED, BAD_INPUT, COLLAPSED = 1, 2, 3
-
-ALLOCATOR = (
-    # XGBoost frees thousands of small blocks in every round, and numpy a few large ones.
-    "glibc.malloc.tcache_count=1024"
-    f":glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**26}"
-)
 
 app = typer.Typer(
     help="Instrumental-variable estimation by double machine learning.",
@@ -36,12 +28,7 @@ app = typer.Typer(
 def _settings() -> Iterator[Settings]:
     """Also turns the block's errors into one line and an exit code."""
     try:
-        try:
-            settings = Settings()
-        except ValidationError as invalid:
-            first = invalid.errors()[0]
-            raise ProblemError(f"IVSTACK_{str(first['loc'][0]).upper()}: {first['msg']}.") from None
-        yield settings
+        yield Settings.load()
     except (ProblemError, OSError) as error:
         print(f"ivstack: {error}", file=sys.stderr)
         raise typer.Exit(FAILED if getattr(error, "status", 0) >= 500 else BAD_INPUT) from None
@@ -99,10 +86,6 @@ def worker(
     ] = False,
 ) -> None:
     """Run a worker for the Redis at IVSTACK_REDIS_URL."""
-    if not check and "GLIBC_TUNABLES" not in os.environ:
-        os.environ["GLIBC_TUNABLES"] = ALLOCATOR  # Only a starting process reads it.
-        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
-
     from ivstack_worker.worker import is_running_here, run_worker
 
     with _settings() as settings:
@@ -126,9 +109,9 @@ def run(
     residuals: Annotated[Path | None, typer.Option(help="Write the residuals as CSV.")] = None,
 ) -> None:
     """Run one job. Exit codes: 0 identified or weak, 1 failed, 2 bad input, 3 collapsed."""
+    from ivstack.tables.text import show
     from ivstack_schemas.validation import parse_spec
     from ivstack_service.output_files import OutputFiles
-    from ivstack_service.presentation.terminal import show
     from ivstack_service.running import run_here, run_on_service
 
     with _settings() as settings:
@@ -156,10 +139,10 @@ def demo(
 ) -> None:
     """Start the service, post the census study over HTTP, print it, and stop."""
     from ivstack import census
+    from ivstack.tables.text import show
     from ivstack_schemas.spec import Spec
     from ivstack_service.launcher.stack import launch
     from ivstack_service.output_files import OutputFiles
-    from ivstack_service.presentation.terminal import show
     from ivstack_service.running import run_on_service
 
     with _settings() as settings, TemporaryDirectory(prefix="ivstack-") as folder:

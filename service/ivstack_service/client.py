@@ -1,19 +1,24 @@
 """A job run on a service, for the command line."""
 
 import hashlib
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import httpx
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
-from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.problem import Problem, ProblemError
 from ivstack_schemas.resources import ACTIVE, Dataset, Job
 from ivstack_schemas.spec import Spec
 
-PATIENCE = 60
-"""Seconds for which a restart of the service or of its Redis is waited out."""
+_PATIENTLY = Retrying(
+    retry=retry_if_exception(lambda error: getattr(error, "status", 0) >= 500),
+    stop=stop_after_delay(60),
+    wait=wait_fixed(1),
+    reraise=True,
+)
+"""Waits out a restart of the service or of its Redis."""
 
 
 class Client:
@@ -41,8 +46,8 @@ class Client:
         try:
             while job.status in ACTIVE:
                 progress(job)
-                answer = self._call(
-                    "GET", f"/jobs/{job.id}", PATIENCE, headers={"Prefer": "wait=1"}
+                answer = _PATIENTLY(
+                    self._call, "GET", f"/jobs/{job.id}", headers={"Prefer": "wait=1"}
                 )
                 job = Job(**answer.json())
         except KeyboardInterrupt:
@@ -53,18 +58,14 @@ class Client:
     def residuals(self, job: Job) -> bytes:
         return self._call("GET", f"/jobs/{job.id}/residuals").content
 
-    def _call(self, method: str, path: str, patience: float = 0, **options: Any) -> httpx.Response:
-        deadline = time.monotonic() + patience
-        while True:
-            try:
-                answer = self._http.request(method, path, **options)
-                if answer.is_success:
-                    return answer
-                known = answer.headers.get("content-type") == "application/problem+json"
-                detail = answer.json()["detail"] if known else f"HTTP {answer.status_code}."
-                error = ProblemError(detail, answer.status_code if known else 502)
-            except httpx.TransportError as cause:
-                error = ProblemError(f"Cannot reach {self._http.base_url}: {cause}.", 503)
-            if error.status < 500 or time.monotonic() >= deadline:
-                raise error
-            time.sleep(1)
+    def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            answer = self._http.request(method, path, **options)
+        except httpx.TransportError as cause:
+            detail = f"Cannot reach {self._http.base_url}: {cause}."
+            raise ProblemError("unavailable", detail, 503) from None
+        if answer.is_success:
+            return answer
+        if answer.headers.get("content-type") == "application/problem+json":
+            raise ProblemError.of(Problem(**answer.json()))
+        raise ProblemError("unavailable", f"HTTP {answer.status_code}.", 502)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from ivstack.columns import summarize
+from ivstack.data.columns import summarize
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import Column
 from ivstack_service.readers import read_table
@@ -50,7 +50,8 @@ def convert(
         answer = answers.recv()
     except EOFError:
         raise ProblemError(
-            f"Reading '{filename}' crashed or ran out of memory. It may be damaged: save it again."
+            "unreadable_file",
+            f"Reading '{filename}' crashed or ran out of memory. It may be damaged: save it again.",
         ) from None
     finally:
         process.kill()

@@ -32,7 +32,9 @@ def _progress_bar() -> Iterator[Callable[..., None]]:
 
 def _find(data: str) -> Path:
     if not Path(data).is_file():
-        raise ProblemError(f"There is no file '{data}'. Give a data file, or '{census.ID}'.")
+        raise ProblemError(
+            "not_found", f"There is no file '{data}'. Give a data file, or '{census.ID}'."
+        )
     return Path(data)
 
 
@@ -45,7 +47,7 @@ def run_here(
     path = census.PATH if data == census.ID else _find(data)
     frame = read_table(path, path.name, limits, sheet)
     with _progress_bar() as progress:
-        study = run(frame, spec, limits, progress)
+        study = run(frame, spec, progress)
     with path.open("rb") as file:  # The file's hash, as the service gives.
         study.provenance.data_sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     if residuals and study.residuals is not None:
@@ -70,9 +72,9 @@ def run_on_service(
             lambda job: progress(job.progress.done, job.progress.total, job.notice),
         )
     if job.error:
-        raise ProblemError(job.error.detail, job.error.status)
+        raise ProblemError.of(job.error)
     if job.result is None:
-        raise ProblemError(f"Job {job.id} was canceled.", 500)
+        raise ProblemError("no_result", f"Job {job.id} was canceled.", 500)
     if residuals:
         residuals.write_bytes(client.residuals(job))
     return job.spec, job.result

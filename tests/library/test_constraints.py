@@ -7,13 +7,12 @@ import pytest
 
 import ivstack
 from ivstack.census import SPEC as CENSUS
-from ivstack.constraints import allowed_groups, forbidden_pairs
-from ivstack.controls import Control
-from ivstack.learners import Training, trees
-from ivstack.local import make_plan
-from ivstack.terms import Dictionary, monomials
+from ivstack.data.cells import Control
+from ivstack.learners import trees
+from ivstack.learners.constraints import allowed_groups, forbidden_pairs
+from ivstack.learners.polynomial.terms import Dictionary, monomials
 from ivstack_schemas.learners import RandomForest, XGBoost
-from tests.support import QUICK, SPEC, numbers, row, run
+from tests.support import QUICK, numbers, row, run, training_on
 
 NAMES = list("abcef")
 SETS = [[["a", "b"]], [["a", "b"], ["c", "e"]], [["a", "b"], ["b", "c"]], [["a", "c", "e"]]]
@@ -47,10 +46,9 @@ def paths(node, above=()):
 @pytest.mark.parametrize("sets", SETS)
 @pytest.mark.parametrize("learner", [XGBoost(rounds=40, learning_rate=0.3), RandomForest(trees=40)])
 def test_tree_paths_hold_every_allowed_pair_and_no_forbidden_one(tempting, learner, sets):
-    plan = make_plan(tempting, SPEC | {"controls": NAMES, "categorical": ["c"]})
     forbidden = forbidden_pairs(sets, NAMES)
-    training = Training(plan.controls, forbidden, plan.cell, plan.sample.weights, None, [0])
-    booster, _ = trees.grow(training, learner, plan.targets["y"])
+    training = training_on(tempting, forbidden, controls=NAMES, categorical=["c"])
+    booster, _ = trees.grow(training, learner, tempting.y.to_numpy())
     walked = [p for tree in booster.get_dump(dump_format="json") for p in paths(json.loads(tree))]
     met = {pair for path in walked for pair in combinations(sorted(path), 2)}
     assert met == set(combinations(NAMES, 2)) - forbidden
@@ -95,7 +93,9 @@ def test_every_learner_reports_its_double_differences(tempting):
 @pytest.mark.parametrize("learner", [EVERY_KIND[0], {"kind": "xgboost", "rounds": 5}])
 def test_a_library_that_ignores_the_constraint_fails_the_job(tempting, monkeypatch, learner):
     monkeypatch.setattr(trees, "constraint_parameters", lambda names, forbidden: {})
-    monkeypatch.setattr("ivstack.terms.monomials", lambda c, d, _: monomials(c, d, frozenset()))
+    monkeypatch.setattr(
+        "ivstack.learners.polynomial.terms.monomials", lambda c, d, _: monomials(c, d, frozenset())
+    )
     with pytest.raises(ivstack.ProblemError, match="let 'a', 'b' interact"):
         run(tempting, controls=NAMES, forbidden_interactions=SETS[0], learners=[learner])
 

@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 
 from ivstack import ProblemError
-from ivstack.learners import Training
-from ivstack.local import make_plan
-from tests.support import OLS, QUICK, SPEC, numbers, row, run, study
+from ivstack.design import prepare
+from tests.support import OLS, QUICK, SPEC, numbers, row, run, study, training_on
 
 ALL_KINDS = [*QUICK, *OLS, {"kind": "ridge"}, {"kind": "random_forest", "trees": 10}]
 
@@ -51,8 +50,7 @@ def test_outer_and_inner_folds_keep_clusters_whole():
     folds = run(frame, cluster="g", repetitions=2, keep_residuals=True).residuals
     assert folds.fold.nunique() == 5
     assert folds.groupby(["repetition", np.tile(frame.g, 2)]).fold.nunique().max() == 1
-    plan = make_plan(frame, SPEC)
-    inner = Training(plan.controls, frozenset(), plan.cell, frame.w, frame.g, [0]).inner_folds
+    inner = training_on(frame, cluster="g").inner_folds
     assert len(set(inner)) == 10
     assert frame.assign(inner=inner).groupby("g").inner.nunique().max() == 1
 
@@ -138,7 +136,7 @@ def test_the_default_degree_is_the_highest_that_fits_the_limit():
     for controls, degree in [(16, 3), (17, 2), (44, 2), (45, 1)]:
         wide = pd.DataFrame(np.random.default_rng(0).normal(size=(400, controls))).add_prefix("x")
         spec = SPEC | {"controls": list(wide), "learners": [{"kind": "ridge"}]}
-        assert make_plan(study().join(wide), spec).spec.learners[0].degree == degree
+        assert prepare(study().join(wide), spec).spec.learners[0].degree == degree
 
 
 def test_repetitions_return_each_estimate_and_their_median():
@@ -209,8 +207,38 @@ def test_an_instrument_that_rests_on_one_cluster_is_refused_and_on_three_rows_ge
     assert any("fewer than 5 rows" in text for text in result.warnings)
 
 
+@pytest.mark.parametrize("learner", [{"kind": "lasso"}, {"kind": "ols"}])
+def test_folds_that_leave_one_cluster_to_train_on_are_refused(learner):
+    """The fold with the most rows is one cluster, so it is the other fold that cannot be fitted."""
+    frame = study().assign(g=lambda f: f.g.where(f.g < 10, 10), fold=lambda f: f.g == 10)
+    with pytest.raises(ProblemError, match="too few clusters in 'g' to train on") as refusal:
+        run(frame, cluster="g", fold_column="fold", learners=[learner])
+    assert refusal.value.code == "bad_folds"
+
+
+def test_the_hash_of_a_frame_covers_the_columns_that_the_job_uses_and_no_others():
+    def sha256(**columns):
+        return run(study().assign(**columns), weights="w", cluster="g").provenance.data_sha256
+
+    changed = [sha256(**{name: study(seed=1)[name]}) for name in ("y", "a", "w", "g")]
+    assert len({sha256(), *changed}) == 5
+    assert sha256(z3=0) == sha256()
+
+
+def test_the_library_heeds_the_settings_that_its_errors_name(monkeypatch):
+    monkeypatch.setenv("IVSTACK_MAX_FITS", "14")
+    with pytest.raises(ProblemError, match=r"14 \(IVSTACK_MAX_FITS\)"):
+        run(study())
+    monkeypatch.setenv("IVSTACK_MAX_FITS", "15")
+    assert run(study()).headline
+    monkeypatch.setenv("IVSTACK_MAX_FITS", "many")
+    with pytest.raises(ProblemError, match="IVSTACK_MAX_FITS: "):
+        run(study())
+
+
 def test_a_result_shows_in_a_notebook_and_converts_to_a_frame():
     result = run(study().rename(columns={"d": "<script>"}), treatments=["<script>"])
     assert result.to_frame().estimate.tolist() == numbers(result)[::2]
     html = result._repr_html_()
     assert ["<table" in html, "identified" in html, "<script>" in html] == [True, True, False]
+    assert all(words in str(result) for words in ("Verdict: identified", "2SLS", "400 rows"))

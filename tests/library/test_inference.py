@@ -11,9 +11,8 @@ from linearmodels.iv import IV2SLS, IVGMM
 from scipy.optimize import minimize, minimize_scalar
 from scipy.stats import chi2
 
-from ivstack.inference.rows import aggregate
-from ivstack.stacking import stacking_weights
-from ivstack_schemas.result import Repetition
+from ivstack.crossfit.stacking import stacking_weights
+from ivstack.inference.repetitions import aggregate
 from tests.support import QUICK, row, run, study
 
 DESIGNS = [
@@ -161,8 +160,7 @@ def test_conditional_f_agrees_with_sanderson_and_windmeijer_under_homoskedastici
 
 
 def test_repetitions_aggregate_by_the_median_rule():
-    points = [Repetition(estimate=value, std_error=1) for value in (1, 2, 4)]
-    assert aggregate(points) == (2, math.sqrt(2))
+    assert aggregate([1, 2, 4], [1, 1, 1]) == (2, math.sqrt(2))
 
 
 @pytest.mark.parametrize("method", ["nnls", "nnls1"])

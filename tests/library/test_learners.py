@@ -7,12 +7,11 @@ import xgboost as xgb
 from sklearn import linear_model as sk
 from sklearn.model_selection import PredefinedSplit
 
-from ivstack.learners import Training, ols, penalized, trees
-from ivstack.local import make_plan
-from ivstack.moments import Moments, Standardized
-from ivstack.terms import Dictionary
+from ivstack.learners import ols, penalized, trees
+from ivstack.learners.polynomial.gram import Gram, Standardized
+from ivstack.learners.polynomial.terms import Dictionary
 from ivstack_schemas.learners import ElasticNet, Lasso, Ols, RandomForest, Ridge, XGBoost
-from tests.support import SPEC, numbers, run, study
+from tests.support import SPEC, numbers, run, study, training_on
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +20,9 @@ def survey():
     frame = study(3000)
     frame = frame.assign(a=frame.a.round().clip(-3, 3), c=np.arange(3000) % 10)
     frame["y"] = np.sin(frame.a) * frame.b + frame.c / 10 + frame.z3
-    plan = make_plan(frame, SPEC | {"weights": "w"})
-    assert plan.controls.values.shape[1] <= 140
-    training = Training(plan.controls, frozenset(), plan.cell, plan.sample.weights, None, [0])
-    return training, plan.controls.values[:, plan.cell], frame.y.to_numpy()
+    training = training_on(frame, weights="w")
+    assert training.controls.size <= 140
+    return training, training.controls.values[:, training.cell], frame.y.to_numpy()
 
 
 def standardized_terms(training, values):
@@ -51,7 +49,7 @@ def test_penalized_fits_agree_with_scikit_learn_at_the_same_penalty(survey, lear
         reference = sk.ElasticNet(penalty, l1_ratio=ratio, tol=1e-12, max_iter=100_000)
     reference.fit(standardized_terms(training, values), y, training.weights)
     dictionary = Dictionary.of(training.controls.columns, 3)
-    moments = Moments.of(dictionary, training.controls.values, training.cell, training.weights, [y])
+    moments = Gram.of(dictionary, training.controls.values, training.cell, training.weights, [y])
     slopes = penalized.solve(learner, Standardized(moments), 0, np.r_[penalty], penalized.FINAL)
     assert np.abs(reference.coef_).max() > 0.05
     np.testing.assert_allclose(slopes[:, 0], reference.coef_, atol=1e-6)

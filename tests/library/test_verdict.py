@@ -5,7 +5,7 @@ import pytest
 import ivstack
 from benchmarks.coverage import DESIGNS, simulate
 from ivstack.census import SPEC as CENSUS
-from ivstack.verdict import Diagnosis
+from ivstack.diagnostics.verdict import Diagnosis
 from tests.support import OLS, QUICK, row, run, study
 
 FREE = CENSUS | {"forbidden_interactions": []}
@@ -94,7 +94,7 @@ def test_one_collapsed_instrument_among_several_collapses_the_job():
 
 def test_learners_that_rebuild_the_instrument_collapse_it_even_if_the_probe_cannot(monkeypatch):
     blind = Diagnosis(ratio=1, collapsed=[], controls=[], cure=[])
-    monkeypatch.setattr("ivstack.fitting.diagnose", lambda *arguments: blind)
+    monkeypatch.setattr("ivstack.crossfit.fitting.diagnose", lambda *arguments: blind)
     frame = study()
     result = run(frame.assign(z=frame.a * frame.c), learners=QUICK)
     assert (result.verdict.status, result.headline) == ("collapsed", None)

@@ -24,15 +24,15 @@ FAULTS = {
 }
 
 
-def faulty_fit(plan, outputs, fit=tasks.fit):
-    for output in outputs:
-        if getattr(output, "target", None) == "y" and output.learner.name in FAULTS:
+def faulty_step(plan, fits, run_step=tasks.run_step):
+    for fit in (fit for fit in fits if isinstance(fit, tasks.Fit)):
+        if fit.nuisance.target == "y" and fit.learner.name in FAULTS:
             with Path(sys.argv[1]).open("a") as journal:
-                print(f"{output.learner.name},{output.fold}", file=journal)
-            if output.fold == 0:
-                FAULTS[output.learner.name]()
-    return fit(plan, outputs)
+                print(f"{fit.learner.name},{fit.split}", file=journal)
+            if fit.split == 0:
+                FAULTS[fit.learner.name]()
+    return run_step(plan, fits)
 
 
-tasks.fit = faulty_fit
+tasks.run_step = faulty_step
 run_worker(Settings(), concurrency=2)

@@ -123,12 +123,14 @@ def test_other_errors_are_problems_too(api):
     headers = {"Content-Type": "application/json"}
     problem(api.post("/jobs", content="{", headers=headers), 422, "not valid JSON")
     problem(api.get("/nowhere"), 404)
+    assert api.post("/jobs", json=inline(outcome="nope")).json()["code"] == "unknown_column"
     problem(api.put("/jobs"), 405)
 
 
 def test_a_model_that_turns_out_undefined_fails_the_job(api):
     job = api.finish(api.submit(inline(with_column("z", lambda f: f.a - f.b))))
     assert (job["status"], job["result"], job["error"]["status"]) == ("failed", None, 422)
+    assert job["error"]["code"] == "collinear"
     assert "'a', 'b'" in job["error"]["detail"]
     problem(api.get(f"/jobs/{job['id']}/report"), 409, "failed")
 

@@ -7,11 +7,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from benchmarks.harness import environment
 from ivstack import census
+from ivstack_schemas.problem import Code
 from ivstack_schemas.result import Estimate, Result
 from ivstack_schemas.spec import Spec
 from ivstack_worker.settings import Settings
@@ -52,6 +54,10 @@ def test_every_field_and_setting_is_documented():
     reference, operations = ((ROOT / "docs" / n).read_text() for n in ("spec.md", "operations.md"))
     fields = [*Spec.model_fields, *Result.model_fields, *Estimate.model_fields]
     assert [field for field in fields if f"`{field}" not in reference] == []
+    codes = re.findall(
+        r"^\| `(\w+)` \|", (ROOT / "docs/api.md").read_text().split("## Errors")[1], re.M
+    )
+    assert sorted(codes) == sorted(get_args(Code))
     documented = set(re.findall(r"IVSTACK_([A-Z_]+)", operations))
     assert documented == set(map(str.upper, Settings.model_fields))
 

@@ -18,6 +18,7 @@ from benchmarks.harness import (
     wait_for,
 )
 from ivstack_service.launcher.redis_server import DURABLE, find_redis
+from ivstack_service.launcher.stack import ALLOCATOR
 from tests.support import ENDLESS, ROOT, inline
 
 
@@ -46,6 +47,11 @@ def test_only_the_api_listens_and_only_on_loopback(service):
         if each.status == psutil.CONN_LISTEN
     }
     assert listening == {service.url}
+
+
+def test_the_launcher_and_the_image_give_workers_the_same_allocator(service):
+    assert service.child("worker").environ()["GLIBC_TUNABLES"].startswith("glibc.malloc")
+    assert f"ENV GLIBC_TUNABLES={ALLOCATOR}\n" in (ROOT / "Dockerfile").read_text()
 
 
 def test_clear_refusals_that_harm_nothing(service, tmp_path):

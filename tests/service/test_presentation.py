@@ -9,9 +9,10 @@ import pytest
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
+from ivstack.tables import FORMATS
+from ivstack.tables.numbers import confidence_set, with_error
 from ivstack_schemas.result import Interval
-from ivstack_service.presentation import plots
-from ivstack_service.presentation.numbers import confidence_set, with_error
+from ivstack_service.report import plots
 from tests.support import inline, run, study
 
 OUTCOME, TREATMENT = "a_b% <script>alert(1)</script> é β 収入", "=1+1"
@@ -84,6 +85,23 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(export):
     links = [tag[name] for name in ("src", "href") for tag in page(attrs={name: True})]
     assert len(links) == 9
     assert all(link.startswith("data:") for link in links)
+
+
+@pytest.mark.parametrize("format", ["markdown", "latex"])
+def test_the_job_keeps_its_side_when_no_learner_sees_the_forbidden_pair(format):
+    frame = study(1000).assign(z=lambda f: f.a * f.c, d=lambda f: f.d + f.z)
+    result = run(
+        frame,
+        learners=[{"kind": "ols", "controls": [name, "b"]} for name in "ac"],
+        forbidden_interactions=[["a", "c"]],
+        checks={"unconstrained": True},
+    )
+    assert [each.verdict.status for _, each in result.analyses()] == ["identified", "collapsed"]
+    table = FORMATS[format].render(result.spec, result)
+    stack = next(line for line in table.splitlines() if "Stacking" in line)
+    marked = [bool(re.search("collapsed|ddagger", cell)) for cell in re.split(" [|&] ", stack)]
+    assert marked == [False, False, False, False, True, False, False]
+    assert table.index("Constrained") < table.index("Unconstrained")
 
 
 def test_a_wild_interval_does_not_flatten_its_panel():

@@ -1,4 +1,4 @@
-"""Plan, fit and combine in this process."""
+"""A whole job in this process."""
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -9,50 +9,39 @@ import pandas as pd
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from ivstack.combine import combine
-from ivstack.fingerprint import digest
-from ivstack.fitting import fit, fitting_conditions
-from ivstack.names import resolve_names
-from ivstack.plan import Output, Plan
-from ivstack.residuals import residual_frames
-from ivstack.resolve import resolve
-from ivstack.sample import select
+from ivstack.crossfit.fitting import fitting_conditions, run_step
+from ivstack.crossfit.keys import digest
+from ivstack.crossfit.outputs import Outputs
+from ivstack.crossfit.plan import Plan, Task
+from ivstack.design import prepare
+from ivstack.results import combine
+from ivstack.results.export import residual_frames
 from ivstack.study import Study
-from ivstack_schemas.limits import Limits
 from ivstack_schemas.spec import Spec
-from ivstack_schemas.validation import parse_spec
-
-
-def make_plan(
-    frame: pd.DataFrame, spec: Spec | Mapping[str, Any], limits: Limits | None = None
-) -> Plan:
-    frame = frame.rename(columns=str)
-    spec = resolve_names(parse_spec(spec), list(frame.columns))
-    sample = select(frame, spec)
-    return Plan(sample, resolve(sample, spec, limits or Limits()))
 
 
 def run(
     frame: pd.DataFrame,
     spec: Spec | Mapping[str, Any],
-    limits: Limits | None = None,
     progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Study:
+    frame = frame.rename(columns=str)
     with fitting_conditions():
-        plan = make_plan(frame, spec, limits)
-        outputs: dict[Output, bytes] = {}
+        plan = Plan(design := prepare(frame, spec))
+        encoded: dict[Task, bytes] = {}
         pool = ThreadPoolExecutor(cpu_count(), initializer=threadpool_limits, initargs=(1,))
         try:
-            for done, step in enumerate(pool.map(partial(fit, plan), plan.steps), 1):
-                outputs |= step
+            for done, step in enumerate(pool.map(partial(run_step, plan), plan.steps), 1):
+                encoded |= step
                 progress(done, len(plan.steps))
         finally:
             pool.shutdown(cancel_futures=True)
-        used = sorted(plan.sample.values.items())
-        result = combine(
-            plan, outputs.__getitem__, digest(*(part for item in used for part in item))
-        )
-        residuals = None
-        if plan.spec.keep_residuals:
-            residuals = pd.concat(residual_frames(plan, outputs.__getitem__), ignore_index=True)
-        return Study(**dict(result), spec=plan.spec, residuals=residuals)
+        outputs, residuals = Outputs(encoded.__getitem__), None
+        result = combine(plan, outputs, _sha256(frame[sorted(design.spec.columns())]))
+        if design.spec.keep_residuals:
+            residuals = pd.concat(residual_frames(plan, outputs), ignore_index=True)
+        return Study(**dict(result), spec=design.spec, residuals=residuals)
+
+
+def _sha256(frame: pd.DataFrame) -> str:
+    return digest(list(frame), pd.util.hash_pandas_object(frame, index=False).to_numpy())

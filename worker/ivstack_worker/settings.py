@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import NoDecode
 
 from ivstack_schemas.limits import GIB, Limits
 
@@ -19,15 +19,11 @@ def _split(value: object) -> object:
 CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 
 
-class Settings(BaseSettings, Limits):
-    model_config = SettingsConfigDict(
-        env_prefix="IVSTACK_", env_ignore_empty=True, hide_input_in_errors=True
-    )
-
+class Settings(Limits):
     redis_url: str | None = Field(None, pattern="^(redis|rediss|unix)://", repr=False)
     api_keys: CommaSeparated = Field([], repr=False)
     allow_open: bool = False
-    allowed_hosts: CommaSeparated = []
+    allowed_hosts: CommaSeparated = Field([])
 
     lease_seconds: PositiveFloat = 20
     retention_days: PositiveFloat | None = None

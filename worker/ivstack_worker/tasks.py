@@ -1,7 +1,6 @@
 """What a worker process does with a step: the library's plan, fit and combine."""
 
 import io
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -14,13 +13,16 @@ import pyarrow.parquet as pq
 import redis
 from cachetools import LRUCache
 from structlog.contextvars import bound_contextvars
+from tenacity import Retrying, retry_if_exception_type, wait_fixed
 
-from ivstack.combine import combine
-from ivstack.fingerprint import Fingerprints
-from ivstack.fitting import fit
-from ivstack.plan import Fit, Output, Plan
-from ivstack.residuals import residual_frames
-from ivstack.sample import select
+from ivstack.crossfit.fitting import run_step
+from ivstack.crossfit.keys import Keys
+from ivstack.crossfit.outputs import Outputs
+from ivstack.crossfit.plan import Fit, Plan, Task
+from ivstack.design import prepare
+from ivstack.results import combine
+from ivstack.results.export import residual_frames
+from ivstack_schemas.limits import NO_LIMITS
 from ivstack_schemas.problem import ProblemError
 from ivstack_worker.logs import log
 from ivstack_worker.store import Store
@@ -30,17 +32,18 @@ from ivstack_worker.watchdog import Interrupted, watched
 PLAN_BYTES = 2**28
 """What a process may spend on keeping plans between steps. The latest large one always stays."""
 
+_AWAY = (redis.ConnectionError, redis.TimeoutError)
+
 
 @dataclass(frozen=True)
 class Planned:
     plan: Plan
-    fingerprints: Fingerprints
+    keys: Keys
     data_sha256: str
 
     def size(self) -> float:
-        return min(
-            self.plan.sample.size * 16 * (len(self.plan.sample.values) + 3), PLAN_BYTES * 0.9
-        )
+        sample = self.plan.design.sample
+        return min(sample.size * 16 * (len(sample.values) + 3), PLAN_BYTES * 0.9)
 
 
 class Runner:
@@ -60,20 +63,13 @@ class Runner:
         with bound_contextvars(job=lease.job, step=lease.step):
             try:
                 with watched(lease, self._store.settings):
-                    self._run_until_recorded(lease)
+                    # What was computed outlasts a restart of Redis, and is recorded after it.
+                    retry = Retrying(retry=retry_if_exception_type(_AWAY), wait=wait_fixed(0.25))
+                    retry(self._run_or_fail, lease, computed={})
             except (LeaseLostError, Interrupted):
                 log.info("step dropped")
 
-    def _run_until_recorded(self, lease: Lease) -> None:
-        """Outlasts a Redis restart: what was computed is kept, and recorded when Redis is back."""
-        computed: dict[Output, bytes] = {}
-        while True:
-            try:
-                return self._run_or_fail(lease, computed)
-            except (redis.ConnectionError, redis.TimeoutError):
-                time.sleep(0.25)
-
-    def _run_or_fail(self, lease: Lease, computed: dict[Output, bytes]) -> None:
+    def _run_or_fail(self, lease: Lease, computed: dict[Task, bytes]) -> None:
         try:
             planned = self._plans.get(lease.job) or self._plan(lease)
             if lease.step == "combine":
@@ -86,7 +82,7 @@ class Runner:
                 lease.planned(len(planned.plan.steps))
             else:
                 _fit(lease, planned, computed)
-        except (LeaseLostError, redis.ConnectionError, redis.TimeoutError):
+        except (LeaseLostError, *_AWAY):
             raise
         except Exception as error:
             log.error("job failed", exc_info=error)
@@ -96,29 +92,26 @@ class Runner:
         self.forget_ended_jobs()
         owner, spec = lease.request()
         dataset = self._store.datasets.get(owner, str(spec.dataset_id))
-        plan = Plan(select(self._store.datasets.read(dataset, spec.columns()), spec), spec)
-        return Planned(plan, Fingerprints(plan), dataset.sha256)
+        plan = Plan(prepare(self._store.datasets.table(dataset), spec, NO_LIMITS))
+        return Planned(plan, Keys(plan), dataset.sha256)
 
 
-def _fit(lease: Lease, planned: Planned, computed: dict[Output, bytes]) -> None:
-    step = planned.plan.steps[int(lease.step)]
-    keys = {output: planned.fingerprints.key(output) for output in step}
-    known = {output: computed.get(output) or lease.recall(keys[output]) for output in step}
-    computed |= fit(planned.plan, [output for output in step if not known[output]])
-    for output, value in (known | computed).items():
-        lease.write("outputs", keys[output], io.BytesIO(value))
-        if output in computed:
-            lease.remember(keys[output], value)
-    fits = [output in computed for output in step if isinstance(output, Fit)]
+def _fit(lease: Lease, planned: Planned, computed: dict[Task, bytes]) -> None:
+    keys = {task: planned.keys[task] for task in planned.plan.steps[int(lease.step)]}
+    known = {task: computed.get(task) or lease.recall(key) for task, key in keys.items()}
+    computed |= run_step(planned.plan, [task for task in keys if not known[task]])
+    for task, value in (known | computed).items():
+        lease.write("outputs", keys[task], io.BytesIO(value))
+        if task in computed:
+            lease.remember(keys[task], value)
+    fits = [task in computed for task in keys if isinstance(task, Fit)]
     lease.fitted(run=fits.count(True), reused=fits.count(False))
 
 
 def _combine(lease: Lease, planned: Planned) -> None:
-    def outputs(output: Output) -> bytes:
-        return lease.output(planned.fingerprints.key(output))
-
+    outputs = Outputs(lambda task: lease.output(planned.keys[task]))
     result = combine(planned.plan, outputs, planned.data_sha256)
-    if planned.plan.spec.keep_residuals:
+    if planned.plan.design.spec.keep_residuals:
         with TemporaryFile() as file:
             _write_parquet(residual_frames(planned.plan, outputs), file)
             file.seek(0)
@@ -138,6 +131,10 @@ def _explain(error: Exception) -> ProblemError:
     if isinstance(error, ProblemError):
         return error
     if isinstance(error, MemoryError):
-        return ProblemError("A fit ran out of memory. Try fewer controls or smaller learners.", 500)
+        return ProblemError(
+            "out_of_memory", "A fit ran out of memory. Try fewer controls or smaller learners.", 500
+        )
     reason = str(error).partition("\n")[0][:200]
-    return ProblemError(f"A step of this job failed with {type(error).__name__}: {reason}", 500)
+    return ProblemError(
+        "internal", f"A step of this job failed with {type(error).__name__}: {reason}", 500
+    )

@@ -5,14 +5,11 @@ import socket
 import threading
 import time
 from contextlib import suppress
-from importlib import import_module
-from pkgutil import iter_modules
 
 from celery import signals
 from redis import RedisError
 
-from ivstack import learners
-from ivstack.fitting import fitting_conditions
+from ivstack.crossfit.fitting import fitting_conditions
 from ivstack_worker.dispatch import TASK, make_celery, wake_workers
 from ivstack_worker.logs import configure_logs, log
 from ivstack_worker.settings import Settings
@@ -30,9 +27,7 @@ def is_running_here(settings: Settings) -> bool:
 
 def run_worker(settings: Settings, concurrency: int) -> int:
     """Returns the exit code."""
-    # Load every learner before the fork, but run none: OpenMP threads do not survive one.
-    for module in iter_modules(learners.__path__):
-        import_module(f"{learners.__name__}.{module.name}")
+    # The learners' libraries are loaded before the fork, but not run: OpenMP would not survive it.
     configure_logs()
     store, celery = Store(settings, timeout=5), make_celery(settings)
     runner, busy = Runner(store), threading.Lock()

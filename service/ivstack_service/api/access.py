@@ -57,7 +57,9 @@ class Gate:
         scheme, _, key = headers.get("authorization", "").partition(" ")
         # Comparing digests tells nothing about a key through timing.
         if scheme.lower() != "bearer" or (owner := _owner_of(key.strip())) not in self._owners:
-            raise ProblemError("Send a valid API key, as 'Authorization: Bearer KEY'.", 401)
+            raise ProblemError(
+                "unauthorized", "Send a valid API key, as 'Authorization: Bearer KEY'.", 401
+            )
         return owner
 
     def _refuse_web_pages(self, headers: Headers) -> None:
@@ -66,11 +68,12 @@ class Gate:
         host = headers.get("host", "").lower()
         if not self._is_ours(re.sub(r":\d+$", "", host).strip("[]")):
             raise ProblemError(
+                "forbidden",
                 "This 'Host' is not allowed. List it in IVSTACK_ALLOWED_HOSTS, or use API keys.",
                 403,
             )
         if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
-            raise ProblemError("Requests from another 'Origin' are not allowed.", 403)
+            raise ProblemError("forbidden", "Requests from another 'Origin' are not allowed.", 403)
 
     def _is_ours(self, name: str) -> bool:
         try:

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from ivstack_schemas.problem import Problem, ProblemError
+from ivstack_schemas.problem import Code, Problem, ProblemError
 from ivstack_schemas.validation import explain
 
 MEDIA_TYPE = "application/problem+json"
@@ -37,16 +37,23 @@ def _as_problem(error: Exception) -> ProblemError:
         case ProblemError():
             return error
         case RequestValidationError():
-            return ProblemError(explain(error.errors()))
+            return ProblemError("invalid_request", explain(error.errors()))
         case HTTPException(__cause__=ProblemError() as cause):  # Raised while reading the body.
             return cause
         case HTTPException():
-            return ProblemError(f"{error.detail}. /docs describes the API.", error.status_code)
+            code: Code = "not_found" if error.status_code == 404 else "invalid_request"
+            return ProblemError(
+                code, f"{error.detail}. /docs describes the API.", error.status_code
+            )
         case redis.exceptions.OutOfMemoryError():
-            return ProblemError("Redis is at its maxmemory. Delete data sets or jobs.", 507)
+            return ProblemError(
+                "storage_full", "Redis is at its maxmemory. Delete data sets or jobs.", 507
+            )
         case redis.RedisError():
-            return ProblemError("Redis is not answering. Nothing is lost; try again shortly.", 503)
-    return ProblemError("An unexpected error, which the service's log records.", 500)
+            return ProblemError(
+                "unavailable", "Redis is not answering. Nothing is lost; try again shortly.", 503
+            )
+    return ProblemError("internal", "An unexpected error, which the service's log records.", 500)
 
 
 def handle_errors(app: FastAPI) -> None:

@@ -9,12 +9,12 @@ import pyarrow.parquet as pq
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
+from ivstack.tables import FORMATS, FormatName
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
 from ivstack_service.api.context import Owner, Service, TheService
-from ivstack_service.presentation.report import report
-from ivstack_service.presentation.tables import TABLES, TableFormat
+from ivstack_service.report import report
 from ivstack_worker.store.blobs import CHUNK, Blob
 
 router = APIRouter(prefix="/jobs/{id}", tags=["exports"])
@@ -29,7 +29,9 @@ def _gives(*media_types: str) -> dict[int | str, dict[str, Any]]:
 def _finished(service: Service, owner: str, id: str) -> tuple[Spec, Result]:
     job = service.store.jobs.get(owner, id)
     if job.result is None:
-        raise ProblemError(f"This job has no result: its 'status' is '{job.status}'.", 409)
+        raise ProblemError(
+            "no_result", f"This job has no result: its 'status' is '{job.status}'.", 409
+        )
     return job.spec, job.result
 
 
@@ -43,14 +45,14 @@ def get_report(service: TheService, owner: Owner, id: str) -> Response:
 @router.get(
     "/table",
     response_class=Response,
-    responses=_gives(*(table.media_type for table in TABLES.values())),
+    responses=_gives(*(table.media_type for table in FORMATS.values())),
 )
 def get_table(
-    service: TheService, owner: Owner, id: str, format: TableFormat = "markdown"
+    service: TheService, owner: Owner, id: str, format: FormatName = "markdown"
 ) -> Response:
-    table = TABLES[format]
+    table = FORMATS[format]
     return Response(
-        table.render(_finished(service, owner, id)[1]),
+        table.render(*_finished(service, owner, id)),
         media_type=table.media_type,
         headers={"X-Content-Type-Options": "nosniff"},
     )
@@ -62,7 +64,9 @@ def get_residuals(
 ) -> Response:
     """Folds and residuals in the data's row order, if the spec had `keep_residuals`."""
     if not _finished(service, owner, id)[0].keep_residuals:
-        raise ProblemError("This job kept no residuals. Post it with 'keep_residuals': true.", 404)
+        raise ProblemError(
+            "no_residuals", "This job kept no residuals. Post it with 'keep_residuals': true.", 404
+        )
     blob = service.store.jobs.residuals(id)
     return StreamingResponse(
         _as_csv(blob) if format == "csv" else iter(lambda: blob.read(CHUNK), b""),

@@ -7,10 +7,9 @@ import json
 import pandas as pd
 
 from ivstack import census
-from ivstack.columns import summarize, tidy_table
-from ivstack.names import resolve_names
-from ivstack.resolve import fold_fits, resolve
-from ivstack.sample import select
+from ivstack.data.columns import summarize, tidy_table
+from ivstack.design import Table, prepare
+from ivstack.design.limits import fold_fits
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.spec import Spec
 from ivstack_service.api.context import Service
@@ -47,19 +46,20 @@ def _sha256(value: object) -> str:
 
 def _on_stored_data(store: Store, owner: str, spec: Spec) -> Spec:
     if spec.dataset_id is None:
-        raise ProblemError("Give the data: a 'dataset_id' such as 'census80', or inline 'data'.")
+        raise ProblemError(
+            "invalid_request", "Give the data: a 'dataset_id' such as 'census80', or inline 'data'."
+        )
     dataset = store.datasets.find(owner, spec.dataset_id)
     if dataset is None:
         raise not_found(spec.dataset_id, 422)
-    spec = resolve_names(spec, [column.name for column in dataset.columns])
-    return _checked(store, store.datasets.read(dataset, spec.columns()), spec)
+    return _checked(store, store.datasets.table(dataset), spec)
 
 
 def _on_inline_data(store: Store, owner: str, spec: Spec) -> Spec:
     frame = pd.DataFrame(spec.data, dtype=object)
     store.settings.check_shape(*frame.shape)
     frame, sha256 = tidy_table(frame), _sha256(spec.data)
-    spec = _checked(store, frame, resolve_names(spec, list(frame.columns)))
+    spec = _checked(store, frame, spec)
     parquet = io.BytesIO(frame.to_parquet(index=False))
     dataset = store.datasets.stage(
         owner, parquet, filename="", sha256=sha256, rows=len(frame), columns=summarize(frame)
@@ -67,9 +67,9 @@ def _on_inline_data(store: Store, owner: str, spec: Spec) -> Spec:
     return spec.model_copy(update={"dataset_id": dataset.id, "data": None})
 
 
-def _checked(store: Store, frame: pd.DataFrame, spec: Spec) -> Spec:
-    sample = select(frame, spec)
-    spec = resolve(sample, spec, store.settings)
+def _checked(store: Store, table: Table, spec: Spec) -> Spec:
+    design = prepare(table, spec, store.settings)
+    sample, spec = design.sample, design.spec
     # Room for a prediction of every row by every fit; repeated rows need less.
     store.connection.require_room(8 * sample.size * spec.repetitions * len(fold_fits(sample, spec)))
     return spec

@@ -39,6 +39,7 @@ def find_redis() -> str:
                 asyncio.run(_install(prefix))
             except Exception as error:
                 raise ProblemError(
+                    "cannot_start",
                     f"Redis could not be installed ({error}). Put redis-server on PATH, or set "
                     "IVSTACK_REDIS_URL.",
                     503,

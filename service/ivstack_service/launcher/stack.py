@@ -16,11 +16,16 @@ from typing import IO, NoReturn
 
 import httpx
 
-from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.problem import Problem, ProblemError
 from ivstack_service.launcher.child import Child
 from ivstack_service.launcher.redis_server import redis_command
 from ivstack_worker.settings import Settings
 
+ALLOCATOR = (
+    # XGBoost frees thousands of small blocks in every round, and numpy a few large ones.
+    "glibc.malloc.tcache_count=1024"
+    f":glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**26}"
+)
 STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM]
 if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
     STOP_SIGNALS.append(signal.SIGHUP)
@@ -52,8 +57,8 @@ def launch(
         listener = cleanup.enter_context(_listen(settings, host, port))
         env, children = dict(os.environ), []
 
-        def start(name: str, command: list[str], files: list[int]) -> None:
-            children.append(Child(name, command, env, files, logs))
+        def start(name: str, command: list[str], files: list[int], **defaults: str) -> None:
+            children.append(Child(name, command, defaults | env, files, logs))
             cleanup.callback(children[-1].stop)
 
         if not settings.redis_url:
@@ -66,7 +71,8 @@ def launch(
             _wait(children, path.exists)
         python = [sys.executable, "-P", "-m"]
         if workers:
-            start("worker", [*python, "ivstack_service", "worker", f"--concurrency={workers}"], [])
+            command = [*python, "ivstack_service", "worker", f"--concurrency={workers}"]
+            start("worker", command, [], GLIBC_TUNABLES=ALLOCATOR)
         start("api", [*python, "ivstack_service.api", str(listener.fileno())], [listener.fileno()])
 
         address, port = listener.getsockname()[:2]
@@ -87,14 +93,16 @@ def _listen(settings: Settings, host: str, port: int) -> socket.socket:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if not (ip_address(address[0]).is_loopback or settings.api_keys or settings.allow_open):
             raise ProblemError(
+                "bad_setting",
                 f"Refusing to listen on {host} without API keys: anyone who reaches it could read "
-                "the data. Set IVSTACK_API_KEYS, or IVSTACK_ALLOW_OPEN=true on a trusted network."
+                "the data. Set IVSTACK_API_KEYS, or IVSTACK_ALLOW_OPEN=true on a trusted network.",
             )
         listener = socket.create_server(address, family=family, backlog=1024)
     except OSError as error:
         raise ProblemError(
+            "cannot_start",
             f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port or "
-            "--host."
+            "--host.",
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener
@@ -109,7 +117,8 @@ def _lock(folder: Path) -> IO[str]:
             return lock
         time.sleep(0.1)
     raise ProblemError(
-        f"Another `ivstack serve` is already using {folder}. Stop it, or choose another --data-dir."
+        "cannot_start",
+        f"Another `ivstack serve` is already using {folder}. Stop it, or give another --data-dir.",
     )
 
 
@@ -118,7 +127,9 @@ def _wait(children: list[Child], ready: Callable[[], bool]) -> None:
         for child in children:
             if child.process.poll() is not None:
                 raise ProblemError(
-                    f"The {child.name} process did not start; see its log above.", 500
+                    "cannot_start",
+                    f"The {child.name} process did not start; see its log above.",
+                    500,
                 )
         time.sleep(0.05)
 
@@ -128,6 +139,6 @@ def _is_up(url: str, own_redis: bool, workers: int) -> bool:
     with suppress(httpx.TransportError):
         answer = httpx.get(f"{url}/readyz", timeout=3, trust_env=False)
         if answer.status_code == 500:  # Such as data in a later format: waiting will not help.
-            raise ProblemError(answer.json()["detail"], 500)
+            raise ProblemError.of(Problem(**answer.json()))
         return answer.json()["workers"] >= workers if answer.is_success else not own_redis
     return False

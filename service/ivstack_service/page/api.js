@@ -12,7 +12,7 @@ export async function request(path, { headers = {}, ...options } = {}) {
   });
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({ detail: response.statusText }));
-  throw Object.assign(new Error(problem.detail), { status: response.status });
+  throw Object.assign(new Error(problem.detail), { status: response.status, code: problem.code });
 }
 
 export const json = async (path, options) => (await request(path, options)).json();

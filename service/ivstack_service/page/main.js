@@ -36,7 +36,7 @@ async function upload() {
     showDesign(await json("datasets", { method: "POST", body }));
   } catch (error) {
     $("dataset").textContent = `${file.name} was not read.`;
-    $("sheet-field").hidden = !error.message.includes("'sheet'");
+    $("sheet-field").hidden = error.code !== "sheet_needed";
     if ($("sheet-field").hidden) $("file").value = ""; // So that the mended file can be picked again.
     throw error;
   }

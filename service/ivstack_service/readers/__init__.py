@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from ivstack.columns import tidy_table
+from ivstack.data.columns import tidy_table
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError
 from ivstack_service.readers import delimited, rds, typed, workbook
@@ -62,8 +62,9 @@ def read_table(path: Path, filename: str, limits: Limits, sheet: str | None = No
                 or type(error).__name__
             )
             raise ProblemError(
+                "unreadable_file",
                 f"'{filename}' cannot be read; it may be truncated or damaged ({reason}). Save "
-                "it again."
+                "it again.",
             ) from None
     limits.check_shape(*frame.shape)
     return tidy_table(frame)
@@ -73,9 +74,10 @@ def _identify(path: Path, suffix: str) -> Format:
     with path.open("rb") as file:
         head = file.read(64)
     if not head:
-        raise ProblemError("The file is empty.")
+        raise ProblemError("empty_data", "The file is empty.")
     if head.lower().startswith(tuple(map(bytes.lower, _NOT_TABLES))) or suffix in _REFUSED_SUFFIXES:
         raise ProblemError(
+            "unsupported_file",
             "This file is not a supported table; pickles, which can run code, never are. Save it "
             f"as one of: {', '.join(each.suffixes[0] for each in _FORMATS)}.",
             415,
@@ -84,7 +86,8 @@ def _identify(path: Path, suffix: str) -> Format:
     labelled = next((each for each in _FORMATS if suffix in each.suffixes), found)
     if labelled is not found:
         raise ProblemError(
+            "unreadable_file",
             f"The file's name ends in {suffix}, but its content is not {labelled.name}; it looks "
-            f"like {found.name}. Correct the name, or save it again."
+            f"like {found.name}. Correct the name, or save it again.",
         )
     return found

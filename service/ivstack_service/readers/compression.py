@@ -20,7 +20,10 @@ def _open_only_member(path: Path) -> Any:
         name for name in archive.namelist() if not (name.endswith("/") or "__MACOSX" in name)
     ]
     if len(members) != 1:
-        raise ProblemError(f"The archive holds {len(members)} files. Upload the data file alone.")
+        raise ProblemError(
+            "unreadable_file",
+            f"The archive holds {len(members)} files. Upload the data file alone.",
+        )
     return archive.open(members[0])
 
 
@@ -41,8 +44,9 @@ def decompress(path: Path, suffix: str, target: Path, limits: Limits) -> Path:
     found = next((name for name, (magic, _) in _CODECS.items() if head.startswith(magic)), None)
     if head and suffix in _CODECS and found != suffix:
         raise ProblemError(
+            "unreadable_file",
             f"The file's name ends in {suffix}, but it is not compressed that way. Correct the "
-            "name."
+            "name.",
         )
     if found is None or (found == ".zip" and suffix != ".zip"):  # A workbook is a zip file too.
         return path

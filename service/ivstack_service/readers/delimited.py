@@ -22,7 +22,9 @@ def read(source: Source) -> pd.DataFrame:
     encoding, text = decoded.original_encoding, decoded.unicode_markup or ""
     if "\0" in text[:HEAD_CHARACTERS]:
         raise ProblemError(
-            "The file holds NUL bytes: it is damaged text, or no supported kind of data file.", 415
+            "unsupported_file",
+            "The file holds NUL bytes: it is damaged text, or no supported kind of data file.",
+            415,
         )
     lines = io.StringIO(text[:HEAD_CHARACTERS], newline="").readlines(2**20)[: 4 * HEAD_ROWS]
     del decoded, text
@@ -67,9 +69,10 @@ def read(source: Source) -> pd.DataFrame:
         if not ragged:
             raise
         raise ProblemError(
+            "unreadable_file",
             f"The row that starts '{ragged[0].text[:40]}', near line {ragged[0].number}, has "
             f"{ragged[0].actual_columns} cells where the header has {len(names)}. The file may be "
-            "truncated, end in a note, or have an unquoted delimiter in a cell."
+            "truncated, end in a note, or have an unquoted delimiter in a cell.",
         ) from None
     return to_frame(names, table.columns, source, delimiter)
 

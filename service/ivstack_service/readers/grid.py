@@ -21,7 +21,7 @@ def find_header(rows: list[list[str]]) -> int:
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
     width = max(map(len, filled), default=0)
     if not width:
-        raise ProblemError("The file is empty.")
+        raise ProblemError("empty_data", "The file is empty.")
     header, *rest = (at for at, cells in enumerate(filled) if len(cells) > width / 2)
     for at in rest:  # A wide title is followed by a wider row that holds no numbers either.
         if len(filled[at]) <= len(filled[header]) or any(map(_NUMBER.fullmatch, filled[at])):
@@ -29,8 +29,9 @@ def find_header(rows: list[list[str]]) -> int:
         header = at
     if all(map(_NUMBER.fullmatch, filled[header])):
         raise ProblemError(
+            "unreadable_file",
             f"The file has no header: row {header + 1} holds only numbers. Put the column names "
-            "above the data."
+            "above the data.",
         )
     return header
 
@@ -53,7 +54,9 @@ def to_frame(
     for column in columns:
         last = column[-1].as_py()
         if _SUMMARY.fullmatch(last) and pc.index(column, last).as_py() == len(column) - 1:
-            raise ProblemError(f"The last row, '{last}', looks like a summary. Remove it.")
+            raise ProblemError(
+                "unreadable_file", f"The last row, '{last}', looks like a summary. Remove it."
+            )
     headings = [names[at].strip() or f"column_{at + 1}" for at in used]
     mark = decimal_mark([columns[at] for at in used], delimiter)
     values = {

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ivstack.columns import MISSING, refuse_cell
+from ivstack.data.columns import MISSING, refuse_cell
 
 _SPACES = " '’\u00a0\u202f"
 _EITHER_WAY = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"

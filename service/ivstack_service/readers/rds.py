@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import rdata
 
-from ivstack.names import repeated
+from ivstack.data.naming import repeated
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_service.readers.source import Source
 
@@ -22,16 +22,23 @@ def read(source: Source) -> pd.DataFrame:
         parsed = rdata.parser.parse_file(source.path, extension=".rds")
         found = rdata.conversion.convert(parsed, constructors, default_encoding="utf-8")
     if not isinstance(found, pd.DataFrame):
-        raise ProblemError("The .rds file does not hold a data frame. Save one with saveRDS().")
+        raise ProblemError(
+            "unreadable_file", "The .rds file does not hold a data frame. Save one with saveRDS()."
+        )
     return found
 
 
 def _data_frame(columns: Any, attributes: Any) -> pd.DataFrame:
     if twice := repeated(attributes["names"]):  # The converter would keep the last of each.
-        raise ProblemError(f"Duplicate column name {quoted(twice[:5])}. Give each its own name.")
+        raise ProblemError(
+            "duplicate_column",
+            f"Duplicate column name {quoted(twice[:5])}. Give each its own name.",
+        )
     for name, column in columns.items():
         if isinstance(column, list | dict) or column.size != len(column):
-            raise ProblemError(f"Column '{name}' holds lists or a matrix. Flatten or drop it.")
+            raise ProblemError(
+                "bad_value", f"Column '{name}' holds lists or a matrix. Flatten or drop it."
+            )
         if column.ndim == 2:  # As scale() leaves it.
             columns[name] = np.ravel(column)
     return rdata.conversion.dataframe_constructor(columns, attributes)

@@ -30,7 +30,9 @@ def read_feather(source: Source) -> pd.DataFrame:
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
     for field in table.schema:
         if pa.types.is_nested(field.type):
-            raise ProblemError(f"Column '{field.name}' holds lists or records. Flatten or drop it.")
+            raise ProblemError(
+                "bad_value", f"Column '{field.name}' holds lists or records. Flatten or drop it."
+            )
     frame = table.to_pandas(ignore_metadata=True, split_blocks=True, self_destruct=True)
     return frame.drop(columns="__index_level_0__", errors="ignore")
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 
-from ivstack.columns import label
-from ivstack.sample import MIN_ROWS
+from ivstack.data.columns import label
+from ivstack.data.sample import MIN_ROWS
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_service.readers.grid import HEAD_ROWS, find_header, to_frame
 from ivstack_service.readers.source import Source
@@ -21,7 +21,9 @@ def read(source: Source) -> pd.DataFrame:
         book = CalamineWorkbook.from_filelike(file)
     names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     if source.sheet and source.sheet not in names:
-        raise ProblemError(f"There is no 'sheet' '{source.sheet}'. Choose among: {quoted(names)}.")
+        raise ProblemError(
+            "sheet_needed", f"There is no 'sheet' '{source.sheet}'. Choose among: {quoted(names)}."
+        )
     wanted = [source.sheet] if source.sheet else names
     sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
     filled = [sheet for sheet in sheets if sheet.height]
@@ -30,8 +32,9 @@ def read(source: Source) -> pd.DataFrame:
         return pd.DataFrame()
     if len(tables) > 1:
         raise ProblemError(
+            "sheet_needed",
             f"Several sheets hold data: {quoted(sheet.name for sheet in tables)}. Name one in "
-            "'sheet'."
+            "'sheet'.",
         )
     source.limits.check_shape(tables[0].height - HEAD_ROWS, tables[0].width)
     # As text, so that a number typed into a text cell is read like any other.

@@ -1,1 +1,43 @@
-"""The final stage: from residuals to estimates, errors and tests."""
+"""The final stage: from moments to estimates, errors and tests. What is undefined is NaN."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivstack.arrays import Vector
+from ivstack.inference.anderson_rubin import Intervals, confidence_set
+from ivstack.inference.covariance import Covariance
+from ivstack.inference.reduced_form import Moments, ReducedForm
+from ivstack.inference.two_stage import ChiSquare, FirstStage, first_stage, is_defined, two_stage
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What the data say about one treatment."""
+
+    estimate: float
+    std_error: float
+    first_stage: FirstStage
+    anderson_rubin: Intervals | None = None
+    overidentification: ChiSquare | None = None
+
+
+def infer(moments: Moments, weights: Vector, covariance: Covariance, level: float) -> list[Effect]:
+    """One for each treatment."""
+    form = ReducedForm(moments, weights, covariance)
+    if not is_defined(form):
+        unknown = np.full(len(moments.instruments), np.nan)
+        stage = FirstStage(unknown, unknown, math.nan, math.nan)
+        return [Effect(math.nan, math.nan, stage)] * len(moments.treatments)
+    estimates, errors, test = two_stage(form)
+    return [
+        Effect(
+            estimates[at],
+            errors[at],
+            first_stage(form, at),
+            confidence_set(form, at, estimates, errors, level),
+            test,
+        )
+        for at in range(len(estimates))
+    ]

@@ -8,12 +8,14 @@ from functools import partial, reduce
 from operator import add
 
 import numpy as np
-from sklearn.linear_model import enet_path
 
 from ivstack.arrays import Matrix, Vector
-from ivstack.learners import Model, Training
-from ivstack.moments import Moments, Standardized
-from ivstack.terms import Dictionary
+from ivstack.data.cells import Control
+from ivstack.learners import polynomial
+from ivstack.learners.base import Predictor, Training
+from ivstack.learners.constraints import Pairs
+from ivstack.learners.polynomial.gram import Gram, Standardized
+from ivstack.learners.polynomial.terms import Dictionary
 from ivstack_schemas.learners import ElasticNet, Lasso, Ridge
 
 Penalized = Lasso | Ridge | ElasticNet
@@ -25,12 +27,20 @@ PENALTIES = 100
 SEARCH = {"tol": 1e-4, "max_iter": 100}
 FINAL = {"tol": 1e-8, "max_iter": 10_000}
 
+with_defaults = polynomial.with_degree
+batch = polynomial.by_degree
 
-def fit(training: Training, requests: Sequence[tuple[Penalized, Vector]]) -> Iterator[Model]:
+
+def seconds(learner: Penalized, rows: float, columns: Sequence[Control], forbidden: Pairs) -> float:
+    search = 1e-5 * polynomial.width(tuple(columns), learner.degree or 1, forbidden) ** 2
+    return polynomial.gram_seconds(learner, rows, columns, forbidden) + search
+
+
+def fit(training: Training, requests: Sequence[tuple[Penalized, Vector]]) -> Iterator[Predictor]:
     controls, inner = training.controls, training.inner_folds
     dictionary = Dictionary.of(controls.columns, requests[0][0].degree or 1, training.forbidden)
     parts = [
-        Moments.of(
+        Gram.of(
             dictionary,
             controls.values,
             training.cell[rows],
@@ -52,7 +62,7 @@ def fit(training: Training, requests: Sequence[tuple[Penalized, Vector]]) -> Ite
         path = grids[at][: errors[at].argmin() + 1]
         start = solve(learner, whole, at, path, SEARCH)[:, -1]
         slopes = solve(learner, whole, at, path[-1:], FINAL, start)
-        yield Model(partial(dictionary.predict, whole.coefficients(at, slopes)[:, 0]))
+        yield Predictor(partial(dictionary.predict, whole.coefficients(at, slopes)[:, 0]))
 
 
 def _l1_ratio(learner: Lasso | ElasticNet) -> float:
@@ -77,6 +87,8 @@ def solve(
     start: Vector | None = None,
 ) -> Matrix:
     """Standardised slopes, (terms, penalties), for the falling penalties in `path`."""
+    from sklearn.linear_model import enet_path
+
     terms = len(problem.varying)
     if isinstance(learner, Ridge):
         return problem.ridge(target, path)

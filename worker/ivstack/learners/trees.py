@@ -7,38 +7,60 @@ on the logit scale only.
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xgboost as xgb
 
 from ivstack.arrays import Mask, Matrix, Vector, sums
-from ivstack.constraints import Pairs, allowed_groups
-from ivstack.learners import Model, Training
+from ivstack.data.cells import Control
+from ivstack.learners.base import Predictor, Training
+from ivstack.learners.constraints import Pairs, allowed_groups
 from ivstack_schemas.learners import BaseLearner, RandomForest, Trees, XGBoost
+from ivstack_schemas.limits import Limits
+
+if TYPE_CHECKING:
+    from xgboost import Booster
 
 _SHARED_PARAMETERS = set(Trees.model_fields) - set(BaseLearner.model_fields) - {"subsample"}
 
 
+def with_defaults(
+    learner: Trees, columns: Sequence[Control], forbidden: Pairs, limits: Limits
+) -> Trees:
+    return learner
+
+
+def seconds(
+    learner: XGBoost | RandomForest, rows: float, columns: Sequence[Control], forbidden: Pairs
+) -> float:
+    trees = learner.rounds if isinstance(learner, XGBoost) else learner.trees
+    nodes = min(2**learner.max_depth, rows)
+    return trees * (len(columns) + 4) * (4e-10 * rows * learner.max_depth + 5e-7 * nodes)
+
+
+def batch(learner: Trees) -> None:
+    return None
+
+
 def fit(
     training: Training, requests: Sequence[tuple[XGBoost | RandomForest, Vector]]
-) -> Iterator[Model]:
+) -> Iterator[Predictor]:
     for learner, target in requests:
-        yield _model(training, learner, target)
+        yield _predictor(training, learner, target)
 
 
 def constraint_parameters(names: Sequence[str], forbidden: Pairs) -> dict[str, str]:
-    """XGBoost keeps each path within one group; `ivstack.proof` checks that it still does."""
+    """XGBoost keeps each path within one group; `diagnostics.proof` checks that it still does."""
     groups = sorted(allowed_groups(names, forbidden))
     return {"interaction_constraints": json.dumps(groups)} if len(groups) > 1 else {}
 
 
-def _model(training: Training, learner: XGBoost | RandomForest, target: Vector) -> Model:
+def _predictor(training: Training, learner: XGBoost | RandomForest, target: Vector) -> Predictor:
     if not training.controls.columns:
         mean = np.average(target, weights=training.weights)
-        return Model(lambda values: np.full(values.shape[1], mean))
+        return Predictor(lambda values: np.full(values.shape[1], mean))
     booster, fitted = grow(training, learner, target)
-    return Model(
+    return Predictor(
         lambda values: booster.inplace_predict(_features(values)).astype(float),
         fitted,
         rounding=(booster.num_boosted_rounds() + 1) * float(np.finfo(np.float32).eps),
@@ -51,7 +73,7 @@ def _features(values: Matrix) -> Any:
 
 def grow(
     training: Training, learner: XGBoost | RandomForest, target: Vector
-) -> tuple[xgb.Booster, Vector]:
+) -> tuple["Booster", Vector]:
     """The trees, and their fit of the training cells."""
     parameters = learner.model_dump(include=_SHARED_PARAMETERS)
     if isinstance(learner, RandomForest):
@@ -90,17 +112,6 @@ def _best_rounds(
     return best + 1
 
 
-class _Booster(xgb.Booster):
-    """Compares its features with the matrix's once, not in every round."""
-
-    _compared = False
-
-    def _assign_dmatrix_features(self, data: xgb.DMatrix) -> None:
-        if not self._compared:
-            super()._assign_dmatrix_features(data)
-            self._compared = True
-
-
 class _Grower:
     """A booster that learns from `rows`. Cells that hold none of them have no weight."""
 
@@ -112,6 +123,8 @@ class _Grower:
         parameters: dict[str, Any],
         rows: Mask,
     ) -> None:
+        import xgboost as xgb
+
         self._training, self._learner, self._rows = training, learner, rows
         self._weighted = training.weights * target
         self._random = np.random.default_rng(training.seed)
@@ -127,7 +140,7 @@ class _Grower:
             max_bin=learner.max_bin,
             nthread=1,
         )
-        self.booster = _Booster(
+        self.booster = xgb.Booster(
             parameters
             | constraint_parameters(controls.names, training.forbidden)
             | {"base_score": self._mean, "nthread": 1, "seed": self._random.integers(2**31)},

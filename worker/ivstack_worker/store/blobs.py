@@ -29,7 +29,7 @@ class Blob(io.RawIOBase):
     def _field(self, part: object) -> bytes:
         value = self._redis.hget(self._key, f"{self._name}:{part}")
         if value is None:
-            raise ProblemError("The stored data were deleted while in use.", 404)
+            raise ProblemError("not_found", "The stored data were deleted while in use.", 404)
         return value
 
     def readable(self) -> bool:

@@ -27,7 +27,9 @@ def new_id(kind: str) -> str:
 class Connection:
     def __init__(self, settings: Settings, timeout: float) -> None:
         if not settings.redis_url:
-            raise ProblemError("Set IVSTACK_REDIS_URL to the Redis that the service uses.")
+            raise ProblemError(
+                "bad_setting", "Set IVSTACK_REDIS_URL to the Redis that the service uses."
+            )
         self.settings = settings
         # No retries: a caller must learn quickly that Redis is away.
         self.redis: Any = Redis.from_url(
@@ -47,6 +49,7 @@ class Connection:
             if not str(error).startswith("FORMAT"):
                 raise
             raise ProblemError(
+                "storage_format",
                 f"Redis holds data in format {str(error).split()[1]}, which this release cannot "
                 "read. Upgrade ivstack.",
                 500,
@@ -65,6 +68,7 @@ class Connection:
         used, most = self.memory()
         if used + size > most:
             raise ProblemError(
+                "storage_full",
                 f"Redis has no room for {size:,} more bytes: {used:,} of {most:,} are in use "
                 "(IVSTACK_MAX_REDIS_BYTES, or three quarters of Redis's maxmemory). Delete data "
                 "sets or jobs, or raise the limit.",

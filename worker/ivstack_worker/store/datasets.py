@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from ivstack import census
-from ivstack.columns import summarize
+from ivstack.data.columns import summarize
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import Dataset, Page
 from ivstack_worker.store.blobs import Blob, fields
@@ -35,10 +35,24 @@ def bundled() -> tuple[Dataset, pd.DataFrame]:
 
 def not_found(id: str, status: int = 404) -> ProblemError:
     return ProblemError(
+        "unknown_dataset",
         f"There is no data set '{id[:100]}' ('dataset_id'). Upload one to /datasets, or use "
         f"'{census.ID}'.",
         status,
     )
+
+
+class StoredTable:
+    """Fetches only the columns that are asked for."""
+
+    def __init__(self, redis: Any, dataset: Dataset) -> None:
+        self._redis, self._key = redis, key("dataset", dataset.id, "file")
+        self.columns = [column.name for column in dataset.columns]
+
+    def __getitem__(self, names: list[str]) -> pd.DataFrame:
+        file = pq.ParquetFile(Blob(self._redis, self._key, "parquet"), pre_buffer=False)
+        table = file.read(names, use_threads=False)
+        return table.select(names).to_pandas(use_threads=False, split_blocks=True)
 
 
 class Datasets:
@@ -79,21 +93,19 @@ class Datasets:
         found = [dataset for id in ids if (dataset := self.find(owner, id))]
         return Page[Dataset](data=found, has_more=has_more)
 
-    def read(self, dataset: Dataset, names: list[str]) -> pd.DataFrame:
-        """The columns in `names`, in the data set's order."""
-        names = [column.name for column in dataset.columns if column.name in names]
-        if dataset.id == census.ID:
-            return bundled()[1][names]
-        blob = Blob(self._redis, key("dataset", dataset.id, "file"), "parquet")
-        table = pq.ParquetFile(blob, pre_buffer=False).read(names, use_threads=False)
-        return table.select(names).to_pandas(use_threads=False, split_blocks=True)
+    def table(self, dataset: Dataset) -> StoredTable | pd.DataFrame:
+        return bundled()[1] if dataset.id == census.ID else StoredTable(self._redis, dataset)
 
     def delete(self, id: str) -> None:
         if id == census.ID:
-            raise ProblemError(f"'{id}' is bundled with ivstack and cannot be deleted.", 403)
+            raise ProblemError(
+                "forbidden", f"'{id}' is bundled with ivstack and cannot be deleted.", 403
+            )
         if job := self._connection.run("delete_dataset", id):
             raise ProblemError(
-                f"Job '{job.decode()}' needs this data set. Wait for it, or cancel it.", 409
+                "in_use",
+                f"Job '{job.decode()}' needs this data set. Wait for it, or cancel it.",
+                409,
             )
 
     def older_than(self, seconds: float) -> list[str]:

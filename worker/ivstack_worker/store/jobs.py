@@ -42,7 +42,10 @@ class Jobs:
         """The job that was posted with this idempotency key, if any."""
         id = self._redis.hget(key("owner", owner, "idempotency"), idempotency)
         if id and self._redis.hget(key("job", id.decode()), "digest") != digest.encode():
-            raise ProblemError("This 'Idempotency-Key' came with another spec. Use a new key.")
+            raise ProblemError(
+                "idempotency_conflict",
+                "This 'Idempotency-Key' came with another spec. Use a new key.",
+            )
         return id and id.decode()
 
     def _read(self, owner: str, id: str, *names: str) -> dict[str, Any] | None:
@@ -69,7 +72,9 @@ class Jobs:
     def get(self, owner: str, id: str) -> Job:
         if record := self._describe(owner, id, "result"):
             return Job.model_validate(record)
-        raise ProblemError(f"There is no job '{id[:100]}'. GET /jobs lists yours.", 404)
+        raise ProblemError(
+            "not_found", f"There is no job '{id[:100]}'. GET /jobs lists yours.", 404
+        )
 
     def is_active(self, owner: str, id: str) -> bool:
         record = self._read(owner, id, "status")
@@ -98,6 +103,7 @@ class Jobs:
         """Cancels it if need be. Its inline data go with it."""
         if job := self._connection.run("delete_job", id):
             raise ProblemError(
+                "in_use",
                 f"Job '{job.decode()}' needs this job's inline data. Wait for it, or cancel it.",
                 409,
             )

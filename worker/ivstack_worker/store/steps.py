@@ -12,6 +12,7 @@ from ivstack_worker.store.connection import Connection, key
 
 QUEUE = key("queue")
 _ABANDONED = ProblemError(
+    "worker_lost",
     "A step of this job was started 3 times, and each time its worker process died or stopped "
     "answering. It may have run out of memory: try fewer controls or smaller learners.",
     500,
@@ -65,6 +66,7 @@ class Lease:
             return Blob(self._connection.redis, key("job", self.job, "outputs"), name).read()
         except ProblemError:
             raise ProblemError(
+                "version_mismatch",
                 "The workers that ran this job differ in their versions of ivstack or its "
                 "libraries. Make them alike, and post the job again.",
                 500,

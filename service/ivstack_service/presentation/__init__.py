@@ -1,1 +1,0 @@
-"""A result for people: in the terminal, as tables for papers, and as a report."""

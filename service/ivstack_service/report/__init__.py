@@ -1,0 +1,35 @@
+"""The report: one HTML file that needs no network."""
+
+import json
+from threading import Lock
+
+from jinja2 import ChoiceLoader, PackageLoader
+
+from ivstack.tables import html, numbers
+from ivstack_schemas.result import Result
+from ivstack_schemas.spec import Spec
+
+_TEMPLATES = html.TEMPLATES.overlay(
+    loader=ChoiceLoader([PackageLoader(__package__, "."), PackageLoader("ivstack.tables", ".")])
+)
+_DRAWING = Lock()  # Matplotlib is not thread-safe.
+
+
+def report(spec: Spec, result: Result) -> str:
+    with _DRAWING:
+        from ivstack_service.report import plots  # Slow to load, and often not needed.
+
+        return _TEMPLATES.get_template("report.html").render(
+            spec=spec,
+            spec_json=_compact_json(spec),
+            result=result,
+            numbers=numbers,
+            plots=plots,
+        )
+
+
+def _compact_json(spec: Spec) -> str:
+    """A field on each line."""
+    fields = spec.model_dump(exclude_none=True).items()
+    lines = (f'  "{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in fields)
+    return "{\n" + ",\n".join(lines) + "\n}"

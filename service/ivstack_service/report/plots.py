@@ -1,0 +1,84 @@
+"""The report's pictures, as data URIs."""
+
+import base64
+import io
+import warnings
+from statistics import median
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ivstack.tables.model import estimator_name
+from ivstack.tables.numbers import percent
+from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate
+
+_COLOURS = {"identified": "#1d5f8a", "weak": "#a86500", "collapsed": "#b3261e"}
+_MARKERS = {"identified": "o", "weak": "D", "collapsed": "X"}  # Print may be in grey.
+_WILD = 4
+"""An interval this many times wider than the panel's median runs off the axis."""
+
+warnings.filterwarnings("ignore", "Glyph .* missing from font")
+
+
+def forest(rows: list[Estimate]) -> str:
+    """Each estimator's interval against that of 2SLS, which is the first row."""
+    figure, axes = _axes([estimator_name(row.estimator) for row in rows])
+    spans = {
+        at: (row.confidence_interval.lower or 0, row.estimate, row.confidence_interval.upper or 0)
+        for at, row in enumerate(rows)
+        if row.estimate is not None
+    }
+    typical = median(high - low for low, _, high in spans.values()) if spans else 0
+    tame = [span for span in spans.values() if span[2] - span[0] <= _WILD * typical]
+    left, right = min((s[0] for s in tame), default=-1), max((s[2] for s in tame), default=1)
+    margin = 0.08 * (right - left) or 1
+    left, right = left - margin, right + margin
+    axes.set_xlim(left, right)
+    axes.axvline(0, color="#888", linewidth=0.8)
+    for at, (low, estimate, high) in spans.items():
+        row = rows[at]
+        colour = _COLOURS[row.status]
+        if row.estimator == TWO_SLS:
+            axes.axvspan(low, high, color="#000", alpha=0.06, linewidth=0)
+            axes.axvline(estimate, color="#555", linewidth=0.8, linestyle="--")
+        axes.hlines(at, low, high, colour, linewidth=2.6 if row.estimator == STACKING else 1.3)
+        axes.plot(estimate, at, _MARKERS[row.status], color=colour, markersize=6)
+        for beyond, edge, arrow in ((low < left, left, "<"), (high > right, right, ">")):
+            if beyond:
+                axes.plot(edge, at, arrow, color=colour, markersize=5, clip_on=False)
+    return _data_uri(figure)
+
+
+def instrument_left(analysis: Analysis) -> str:
+    """The share of the instrument's variance in each residual; the least, if there are several."""
+    left: dict[str, float] = {}
+    for nuisance in (each for each in analysis.nuisances if each.role == "instrument"):
+        fits = [(STACKING, nuisance.r_squared), *((f.name, f.r_squared) for f in nuisance.learners)]
+        for name, r_squared in fits:
+            left[name] = min(1 - (r_squared or 0), left.get(name, float("inf")))
+    figure, axes = _axes([estimator_name(name) for name in left])
+    shown = [min(share, 2) for share in left.values()]
+    labels = [percent(float(f"{x:.3g}")) if x >= 1e-5 else "< 0.001%" for x in left.values()]
+    bars = axes.barh(range(len(left)), shown, 0.55, color=_COLOURS[analysis.verdict.status])
+    axes.bar_label(bars, labels, padding=4, fontsize=9)
+    axes.set_xlim(0, 1.2 * max(1, *shown))
+    axes.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
+    return _data_uri(figure)
+
+
+def _axes(labels: list[str]) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(4.4, 0.45 + 0.27 * len(labels)), layout="constrained")
+    axes = figure.subplots()
+    short = [label if len(label) <= 22 else label[:21] + "…" for label in labels]
+    axes.set_yticks(range(len(labels)), short, parse_math=False)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.tick_params(left=False, labelsize=9)
+    axes.locator_params(axis="x", nbins=5)
+    return figure, axes
+
+
+def _data_uri(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

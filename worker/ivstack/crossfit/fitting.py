@@ -1,0 +1,115 @@
+"""Running one step of a plan."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import compress
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from ivstack.arrays import Index, Vector
+from ivstack.crossfit.outputs import Fitted, encode
+from ivstack.crossfit.plan import Fit, Plan, Probe, Task
+from ivstack.data.cells import Controls
+from ivstack.data.folds import TRAINING_STREAM
+from ivstack.design import Design
+from ivstack.diagnostics.probe.diagnosis import diagnose
+from ivstack.diagnostics.proof import double_differences
+from ivstack.diagnostics.verdict import Diagnosis
+from ivstack.learners import KINDS
+from ivstack.learners.base import Predictor, Training
+from ivstack_schemas.problem import ProblemError, quoted
+
+
+@contextmanager
+def fitting_conditions() -> Iterator[None]:
+    """One thread per fit, which makes the digits the same on any number of workers, and no
+    warnings from searches that are meant to stop short."""
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
+        yield
+
+
+def run_step(plan: Plan, tasks: Sequence[Task]) -> dict[Task, bytes]:
+    """The encoded outputs of `tasks`, which are all or some of one step."""
+    outputs: dict[Task, bytes] = {
+        task: encode(_probe(plan.design, task)) for task in tasks if isinstance(task, Probe)
+    }
+    if fits := [task for task in tasks if isinstance(task, Fit)]:
+        outputs.update(zip(fits, map(encode, _fit(plan, fits)), strict=True))
+    return outputs
+
+
+def _probe(design: Design, probe: Probe) -> Diagnosis:
+    return diagnose(
+        design.cells(design.spec.controls),
+        {name: design.targets[name] for name in probe.targets},
+        design.sample.clusters,
+        probe.forbidden_interactions,
+        design.spec.seed,
+    )
+
+
+def _fit(plan: Plan, fits: list[Fit]) -> Iterator[Fitted]:
+    first, design, sample = fits[0], plan.design, plan.design.sample
+    cells, split = design.cells(first.nuisance.features), plan.splits[first.repetition][first.split]
+    controls = cells.controls.only(first.learner.controls)
+    rows = split.train[design.in_arm(first.nuisance.train_on)[split.train]]
+    trained, cell = cells.holding(rows)
+    wanted, _ = cells.holding(split.test)
+    training = Training(
+        controls=controls.take(trained),
+        forbidden=first.forbidden,
+        cell=cell,
+        weights=sample.weights[rows],
+        clusters=None if sample.clusters is None else sample.clusters[rows],
+        seed=[design.spec.seed, TRAINING_STREAM, first.repetition, first.split],
+    )
+    names = [fit.nuisance.target for fit in fits]
+    scales = {name: _offset_and_unit(*design.scales[name]) for name in names}
+    targets = {
+        name: (design.targets[name][rows] - offset) / unit
+        for name, (offset, unit) in scales.items()
+    }
+    requests = [
+        (fit.learner.in_units_of(scales[name][1]), targets[name])
+        for fit, name in zip(fits, names, strict=True)
+    ]
+    predictors = KINDS[first.learner.kind].fit(training, requests)
+    pairs = sorted(first.forbidden)
+    for fit, name, predictor in zip(fits, names, predictors, strict=True):
+        differences, rounding = double_differences(predictor, controls, pairs, training.seed)
+        for pair in compress(pairs, differences > rounding):
+            raise ProblemError(
+                "constraint_broken",
+                f"Learner '{fit.learner.name}' let {quoted(pair)} interact in its fit of "
+                f"'{name}', which voids the constraint. Install the pinned versions of "
+                "ivstack's libraries.",
+                500,
+            )
+        offset, unit = scales[name]
+        yield Fitted(
+            differences * unit / design.scales[name][1],
+            offset + unit * _at_cells(predictor, controls, wanted, trained),
+        )
+
+
+def _offset_and_unit(mean: float, spread: float) -> tuple[float, float]:
+    """XGBoost works in single precision and ignores gains under 1e-6, so a target in extreme
+    units is standardised. Any other stays as it is: trees amplify every change in rounding, and
+    should be those that XGBoost grows on the raw column."""
+    ordinary = abs(mean) < 16 * spread and 1 / 32 < spread < 1024
+    return (0.0, 1.0) if ordinary else (mean, spread)
+
+
+def _at_cells(predictor: Predictor, controls: Controls, wanted: Index, trained: Index) -> Vector:
+    predictions = np.full(controls.size, np.nan)
+    if predictor.fitted is not None:
+        predictions[trained] = predictor.fitted
+    if len(new := wanted[np.isnan(predictions[wanted])]):
+        predictions[new] = predictor.predict(controls.take(new).values)
+    return predictions[wanted]

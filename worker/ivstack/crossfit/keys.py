@@ -1,0 +1,72 @@
+"""Keys that name a task by everything that its output depends on."""
+
+import hashlib
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import numpy as np
+
+from ivstack.crossfit.plan import Plan, Probe, Task
+
+_LIBRARIES = ("ivstack", "numpy", "pandas", "scikit-learn", "scipy", "xgboost", "xgboost-cpu")
+
+
+@cache
+def versions() -> dict[str, str]:
+    """The libraries' versions, and a digest of this package, which may change between releases."""
+    found = {}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[name.removesuffix("-cpu")] = version(name)
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    found["ivstack"] += "+" + digest(*(path.read_text("utf-8") for path in sources))[:8]
+    return found
+
+
+def digest(*parts: object) -> str:
+    """SHA-256 of arrays, by their content, and of anything else, by its `repr`."""
+    total = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            total.update(f"{part.dtype}{part.shape}".encode())
+            total.update(np.ascontiguousarray(part).data)
+        else:
+            total.update(f"{part!r}\n".encode())
+    return total.hexdigest()
+
+
+class Keys:
+    def __init__(self, plan: Plan) -> None:
+        self._design, sample = plan.design, plan.design.sample
+        self._shared = digest(
+            versions(), plan.design.spec.seed, sample.rows, sample.weights, sample.clusters
+        )
+        self._targets = {name: digest(values) for name, values in plan.design.targets.items()}
+        self._folds = [digest(splits.folds) for splits in plan.splits]
+        self._cells: dict[tuple[str, ...], str] = {}
+
+    def __getitem__(self, task: Task) -> str:
+        if isinstance(task, Probe):
+            targets = [(name, self._targets[name]) for name in task.targets]
+            controls = self._features(tuple(self._design.spec.controls))
+            return digest(self._shared, controls, targets, task.forbidden_interactions)
+        arm = task.nuisance.train_on
+        return digest(
+            self._shared,
+            self._features(task.nuisance.features),
+            self._targets[task.nuisance.target],
+            arm and (self._targets[arm.column], arm.value),
+            self._folds[task.repetition],
+            task.repetition,
+            task.split,
+            sorted(task.forbidden),
+            task.parameters,
+        )
+
+    def _features(self, names: tuple[str, ...]) -> str:
+        if names not in self._cells:
+            cells = self._design.cells(names)
+            self._cells[names] = digest(cells.controls.columns, cells.controls.values, cells.cell)
+        return self._cells[names]

@@ -1,0 +1,89 @@
+"""The fits and probes that a job needs, in steps. A plan depends only on its design."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from ivstack.crossfit.splits import Splits
+from ivstack.design import Design
+from ivstack.design.limits import seconds
+from ivstack.design.scenarios import Scenario
+from ivstack.learners import KINDS
+from ivstack.learners.constraints import Pairs, forbidden_pairs
+from ivstack.models.base import Nuisance
+from ivstack_schemas.learners import Learner
+
+PROBE_SECONDS = 0.1
+"""The probe sees a sample of the rows, so its time varies little."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One learner's predictions of one nuisance on one split. Scenarios share equal fits."""
+
+    repetition: int
+    split: int
+    nuisance: Nuisance
+    forbidden: Pairs
+    parameters: str
+    """The learner as JSON, without its name."""
+    learner: Learner = field(compare=False)
+    """Its `controls` list all the features that it sees."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The search for a way to rebuild `targets` from the controls."""
+
+    targets: tuple[str, ...]
+    forbidden_interactions: tuple[tuple[str, ...], ...]
+
+
+Task = Fit | Probe
+
+
+class Plan:
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.splits = [Splits(design, number) for number in range(design.spec.repetitions)]
+        batches: dict[Hashable, dict[Task, float]] = {}
+        for scenario in design.scenarios:
+            batches[self.probe(scenario)] = {self.probe(scenario): PROBE_SECONDS}
+            for fit in self._every_fit(scenario):
+                controls = design.cells(fit.nuisance.features).controls
+                cost = seconds(fit.learner, controls.size, controls.columns, fit.forbidden)
+                batches.setdefault(_batch(fit), {})[fit] = cost
+        ordered = sorted(batches.values(), key=lambda batch: -sum(batch.values()))
+        self.steps = [list(batch) for batch in ordered]
+        """Tasks that share work, the longest step first."""
+
+    def probe(self, scenario: Scenario) -> Probe:
+        targets = self.design.model.identifying(scenario.roles)
+        return Probe(targets, scenario.forbidden_interactions)
+
+    def fits(
+        self, scenario: Scenario, repetition: int, nuisance: Nuisance, learner: Learner
+    ) -> list[Fit]:
+        """One for each split."""
+        hidden = {name for name in scenario.roles.controls if not learner.sees(name)}
+        features = self.design.cells(nuisance.features).controls.names
+        own = [name for name in features if name not in hidden]
+        learner = learner.model_copy(update={"controls": own})
+        forbidden = forbidden_pairs(scenario.forbidden_interactions, own)
+        key = learner.model_dump_json(exclude={"name"})
+        splits = range(len(self.splits[repetition]))
+        return [Fit(repetition, split, nuisance, forbidden, key, learner) for split in splits]
+
+    def _every_fit(self, scenario: Scenario) -> Iterator[Fit]:
+        for repetition in range(len(self.splits)):
+            for nuisance in self.design.model.nuisances(scenario.roles).values():
+                for learner in self.design.spec.learners_for(nuisance.role):
+                    yield from self.fits(scenario, repetition, nuisance, learner)
+
+
+def _batch(fit: Fit) -> Hashable:
+    kind, nuisance = KINDS[fit.learner.kind], fit.nuisance
+    if (shared := kind.batch(fit.learner)) is None:
+        return fit
+    rows = fit.repetition, fit.split, nuisance.train_on
+    columns = nuisance.features, tuple(fit.learner.controls or []), fit.forbidden
+    return rows, columns, kind.fit, shared

@@ -1,0 +1,94 @@
+"""The controls, reduced to their distinct rows ("cells")."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ivstack.arrays import Index, Matrix, Vector, group
+from ivstack.data.sample import Sample
+
+
+@dataclass(frozen=True)
+class Control:
+    name: str
+    levels: int
+    """0: a number. 2: a dummy, coded 0 and 1. More: a category, coded from 0."""
+
+    @property
+    def linear_terms(self) -> int:
+        return max(self.levels - 1, 1)
+
+
+@dataclass(frozen=True)
+class Controls:
+    columns: Sequence[Control]
+    values: Matrix
+    """(controls, cells)"""
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def size(self) -> int:
+        return self.values.shape[1]
+
+    def only(self, names: Sequence[str] | None) -> "Controls":
+        if names is None:
+            return self
+        keep = [at for at, name in enumerate(self.names) if name in names]
+        return Controls([self.columns[at] for at in keep], self.values[keep])
+
+    def take(self, cells: Index) -> "Controls":
+        return Controls(self.columns, self.values.take(cells, axis=1))
+
+
+def describe(sample: Sample, names: Sequence[str]) -> list[Control]:
+    """The controls that vary, in the data's order, so that their order in the spec is moot."""
+    columns = []
+    for name, values in sample.values.items():
+        if name not in names:
+            continue
+        low, high = values.min(), values.max()
+        if low < high:
+            two_valued = ((values == low) | (values == high)).all()
+            columns.append(Control(name, 2 if two_valued else len(sample.levels.get(name, []))))
+    return columns
+
+
+@dataclass(frozen=True)
+class Cells:
+    controls: Controls
+    cell: Index
+    """Of each row."""
+
+    def holding(self, rows: Index) -> tuple[Index, Index]:
+        """The cells that hold `rows`, in order, and each row's position among them."""
+        cell = self.cell[rows]
+        used = np.bincount(cell) > 0
+        return np.flatnonzero(used), (np.cumsum(used) - 1)[cell]
+
+
+def find_cells(sample: Sample, names: Sequence[str]) -> Cells:
+    columns = describe(sample, names)
+    dummies_last = sorted(columns, key=lambda column: column.levels == 2)  # Quicker for trees.
+    cell = group((sample.values[column.name] for column in dummies_last), sample.size)
+    example = np.empty(cell.max() + 1, np.intp)
+    example[cell] = np.arange(sample.size)
+    values = np.empty((len(columns), len(example)))
+    for at, column in enumerate(columns):
+        values[at] = _recode(sample.values[column.name][example], column)
+    return Cells(Controls(columns, values), cell)
+
+
+def _recode(values: Vector, column: Control) -> Vector:
+    if column.levels == 2:  # The rarer value is 1, so products of exclusive dummies vanish.
+        ones = values != values[0]
+        return (ones if ones.mean() <= 0.5 else ~ones).astype(float)
+    if column.levels:
+        return values
+    # The median, unlike the mean, keeps ordinary values apart in XGBoost's single precision
+    # when there is a huge outlier.
+    return (values - np.median(values)) / values.std()

@@ -1,0 +1,17 @@
+"""Seeded folds that keep clusters whole."""
+
+import numpy as np
+
+from ivstack.arrays import Index
+
+FOLDS_STREAM, TRAINING_STREAM, PLACEBO_STREAM = 1, 2, 3
+"""Keep apart the random numbers that one seed gives to different uses."""
+
+
+def draw_folds(rows: int, clusters: Index | None, folds: int, seed: list[int]) -> Index:
+    """The fold of each row. With fewer clusters than `folds`, the last folds are empty."""
+    random = np.random.default_rng(seed)
+    if clusters is None:
+        return random.permutation(rows) % folds
+    labels, cluster = np.unique(clusters, return_inverse=True)
+    return (random.permutation(len(labels)) % folds)[cluster]

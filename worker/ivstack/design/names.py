@@ -1,0 +1,119 @@
+"""The names in a spec: its columns matched to the data's, and its learners named."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from ivstack.data.naming import repeated, unused
+from ivstack_schemas.learners import Learner
+from ivstack_schemas.problem import ProblemError, did_you_mean, quoted
+from ivstack_schemas.result import STACKING, TWO_SLS
+from ivstack_schemas.spec import Placebo, Spec
+
+Matcher = Callable[[str, Iterable[str]], list[str]]
+
+
+def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
+    """`spec` with each column spelt as in the data, and a name for every learner."""
+    if twice := repeated(columns):
+        raise ProblemError(
+            "duplicate_column", f"The data have more than one column named {quoted(twice)}."
+        )
+    column = _matcher(columns, "in the data set")
+    roles = {
+        "outcome": column("outcome", [spec.outcome]),
+        "treatments": column("treatments", spec.treatments),
+        "instruments": column("instruments", spec.instruments),
+        "controls": column("controls", spec.controls),
+    }
+    design = {
+        field: column(field, [name])[0]
+        for field in ("cluster", "weights", "fold_column")
+        if (name := getattr(spec, field))
+    }
+    _refuse_two_roles(roles)
+    for field, name in design.items():  # A control may also weight, cluster or split the rows.
+        _refuse_two_roles({"outcome": roles["outcome"], field: [name]})
+        _refuse_two_roles({"treatments": roles["treatments"], field: [name]})
+    subset = column("subset", spec.subset)
+    control = _matcher(roles["controls"], "one of the job's controls")
+    regressor = _matcher(roles["controls"] + roles["instruments"], "a control or an instrument")
+    forbidden = [control("forbidden_interactions", names) for names in spec.forbidden_interactions]
+    for field, names in [("subset", subset), *(("forbidden_interactions", s) for s in forbidden)]:
+        _refuse_two_roles({field: names})
+    checks = spec.checks
+    if checks.placebo:
+        placebo = Placebo(columns=control("checks.placebo.columns", checks.placebo.columns))
+        checks = checks.model_copy(update={"placebo": placebo})
+    learners = _name_learners(spec.learners, [], control)
+    return spec.model_copy(
+        update=roles
+        | design
+        | {
+            "outcome": roles["outcome"][0],
+            "categorical": regressor("categorical", spec.categorical),
+            "forbidden_interactions": forbidden,
+            "subset": dict(zip(subset, spec.subset.values(), strict=True)),
+            "checks": checks,
+            "learners": learners,
+            "learners_by_role": {
+                role: _name_learners(own, learners, control)
+                for role, own in spec.learners_by_role.items()
+            },
+        }
+    )
+
+
+def _matcher(columns: Sequence[str], where: str) -> Matcher:
+    """Finds a name as written, or else despite case and padding when one column fits."""
+    loosely: dict[str, list[str]] = {}
+    for name in columns:
+        loosely.setdefault(name.strip().casefold(), []).append(name)
+
+    def match(field: str, name: str) -> str:
+        fitting = loosely.get(name.strip().casefold(), [])
+        if name in fitting:
+            return name
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting:
+            raise ProblemError(
+                "ambiguous_column",
+                f"Column '{name}' in '{field}' could be any of {quoted(fitting)}.",
+            )
+        hint = did_you_mean(name, columns) or f" Choose among: {quoted(columns[:20]) or 'none'}."
+        raise ProblemError("unknown_column", f"Column '{name}' in '{field}' is not {where}.{hint}")
+
+    return lambda field, names: [match(field, name) for name in names]
+
+
+def _refuse_two_roles(roles: dict[str, list[str]]) -> None:
+    for name in repeated(name for names in roles.values() for name in names):
+        fields = quoted(field for field, names in roles.items() if name in names)
+        raise ProblemError(
+            "conflicting_roles", f"Column '{name}' is listed twice, in {fields}. List it once."
+        )
+
+
+def _name_learners(
+    entries: Sequence[Learner | str], shared: list[Learner], control: Matcher
+) -> list[Learner]:
+    known = {str(learner.name): learner for learner in shared}
+    for entry in entries:
+        if isinstance(entry, str) and entry not in known:
+            raise ProblemError(
+                "invalid_request",
+                f"'learners_by_role' names '{entry}', which is not in 'learners'. "
+                f"Choose among: {quoted(known)}.",
+            )
+    learners = [known[entry] if isinstance(entry, str) else entry for entry in entries]
+    taken = [TWO_SLS, STACKING, *(learner.name for learner in learners if learner.name)]
+    if twice := repeated(taken):
+        raise ProblemError(
+            "invalid_request", f"The learner name {quoted(twice)} is taken. Choose another."
+        )
+    named = []
+    for learner in learners:
+        name = learner.name or unused(learner.default_name(), taken)
+        taken.append(name)
+        own = learner.controls and list(dict.fromkeys(control("learners", learner.controls)))
+        named.append(learner.model_copy(update={"name": name, "controls": own}))
+    return named

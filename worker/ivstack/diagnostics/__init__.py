@@ -1,0 +1,1 @@
+"""Whether a result can be trusted: the probe, the constraint proof and the verdict."""

@@ -1,0 +1,163 @@
+"""The shapes in which controls might determine an instrument. Each obeys the constraints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, islice
+
+import numpy as np
+import xgboost as xgb
+from sklearn.linear_model import LogisticRegression
+
+from ivstack.arrays import Index, Mask, Matrix, Vector, group, sums
+from ivstack.data.cells import Controls
+from ivstack.learners.constraints import Pairs, allowed_groups, may_meet
+from ivstack.learners.polynomial.terms import MAX_INTERACTING_LEVELS, Dictionary
+from ivstack.learners.trees import constraint_parameters
+
+ROWS_PER_LEAF = 5
+SCREENED_ROWS = 4000
+MAX_FACTORS_FOR_TRIPLES = 150
+MAX_POLYNOMIAL_TERMS = 100
+MAX_TABLES = 200
+MAX_GROUPS = 8
+
+
+@dataclass(frozen=True)
+class Candidate:
+    names: list[str]
+    features: Matrix
+    """(features, rows)"""
+    fitted_parameters: int = 0
+    """Spent in building `features`, beyond one for each."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """Candidates learn from the rows in `train`, and have values for every row."""
+
+    controls: Controls
+    forbidden: Pairs
+    instrument: Vector
+    residual: Vector
+    train: Mask
+
+    def candidates(self, first: bool) -> Iterator[Candidate]:
+        """Boundaries fit the instrument itself, so they are worth trying in the `first` step."""
+        yield self._tree()
+        yield from self._table()
+        boundaries = first and len(np.unique(self.instrument[self.train])) == 2
+        for names in self._strongest_products():
+            few = self.controls.only(names)
+            dictionary = Dictionary.of(few.columns, 3)
+            if dictionary.width <= MAX_POLYNOMIAL_TERMS:
+                yield Candidate(few.names, dictionary.expand(few.values))
+                if boundaries:
+                    yield self._boundary(few, 2)
+        for members in self._groups() if boundaries else []:
+            yield self._boundary(members, 1)
+
+    def _groups(self) -> Iterator[Controls]:
+        names = self.controls.names
+        for members in islice(allowed_groups(names, self.forbidden), MAX_GROUPS):
+            yield self.controls.only([names[at] for at in members])
+
+    def _tree(self) -> Candidate:
+        """The leaves of one tree with exact split points: thresholds, steps and bends."""
+        controls = self.controls
+        values = controls.values.T.astype(np.float32)
+        residual = self.residual[self.train] / self.residual[self.train].std()
+        booster = xgb.train(
+            {
+                "tree_method": "exact",
+                "max_depth": 5,
+                "min_child_weight": ROWS_PER_LEAF,
+                "gamma": 2 * np.log(len(residual)),  # About what the best split of noise gains.
+                "lambda": 0,
+                "base_score": 0.0,
+                "nthread": 1,
+                **constraint_parameters(controls.names, self.forbidden),
+            },
+            xgb.DMatrix(values[self.train], label=residual, nthread=1),
+            num_boost_round=1,
+        )
+        leaf = booster.predict(xgb.DMatrix(values, nthread=1), pred_leaf=True).ravel()
+        leaves = np.unique(leaf)
+        names = [controls.names[int(feature[1:])] for feature in booster.get_score()]
+        return Candidate(names, (leaf == leaves[:, None]).astype(float), len(leaves) - 1)
+
+    def _table(self) -> Iterator[Candidate]:
+        """The best table of cell means over discrete controls, such as state by year."""
+        rows, most = len(self.train), self.train.sum() // ROWS_PER_LEAF
+        codes = {
+            name: group([values], rows)
+            for name, values in zip(self.controls.names, self.controls.values, strict=True)
+        }
+        discrete = [name for name in codes if codes[name].max() < most]
+        discrete.sort(key=lambda name: codes[name].max())
+        pairs = (pair for pair in combinations(discrete[::-1], 2) if may_meet(pair, self.forbidden))
+        sets = [[name] for name in discrete] + [list(pair) for pair in islice(pairs, MAX_TABLES)]
+        tables = [(names, group([codes[name] for name in names], rows)) for names in sets]
+        for members in self._groups():  # And as many as fit at once, the coarsest first.
+            names: list[str] = []
+            cell = np.zeros(rows, np.intp)
+            for name in (name for name in discrete if name in members.names):
+                if (finer := group([cell, codes[name]], rows)).max() < most:
+                    names, cell = [*names, name], finer
+            tables.append((names, cell))
+
+        def unexplained(cell: Index) -> float:
+            left = (self.residual - self._means(cell, self.residual))[self.train]
+            return left @ left / (len(left) - cell.max() - 1)
+
+        usable = [table for table in tables if 0 < table[1].max() < most]
+        if usable:
+            names, cell = min(usable, key=lambda table: unexplained(table[1]))
+            means = [self._means(cell, self.residual), self._means(cell, self.instrument)]
+            yield Candidate(names, np.array(means), int(cell.max()))
+
+    def _means(self, cell: Index, values: Vector) -> Vector:
+        counts = sums(cell, self.train.astype(float))
+        means = sums(cell, values * self.train) / np.maximum(counts, 1)
+        return np.where(counts > 0, means, values[self.train].mean())[cell]
+
+    def _strongest_products(self) -> set[tuple[str, ...]]:
+        """The controls in the products of two and of three that best follow the residual.
+
+        Trees miss a pure interaction, such as a parity, because no first split helps.
+        """
+        small = [c.name for c in self.controls.columns if c.levels <= MAX_INTERACTING_LEVELS]
+        controls = self.controls.only(small)
+        dictionary = Dictionary.of(controls.columns)
+        rows = np.flatnonzero(self.train)[:SCREENED_ROWS]
+        factors = dictionary.expand(controls.values[:, rows]).astype(np.float32)
+        factors[1:] -= factors[1:].mean(axis=1, keepdims=True)
+        residual = (self.residual[rows] / self.residual[self.train].std()).astype(np.float32)
+        owner = np.array([0, *(term[0][0] + 1 for term in dictionary.terms)])  # 0: the constant.
+        allowed = np.ones((len(small) + 1, len(small) + 1), bool)
+        for pair in self.forbidden:
+            if set(pair) <= set(small):
+                a, b = (small.index(name) + 1 for name in pair)
+                allowed[a, b] = allowed[b, a] = False
+        allowed = allowed[np.ix_(owner, owner)]
+        squares, best = factors**2, []
+        for first in range(len(factors) if len(factors) <= MAX_FACTORS_FOR_TRIPLES else 1):
+            weight = factors[first] * residual
+            totals = (factors[first:] * weight) @ factors[first:].T
+            variances = (squares[first:] * weight**2) @ squares[first:].T
+            partner = allowed[first, first:]
+            scores = totals**2 / (variances + 1e-20)
+            scores *= allowed[first:, first:] & partner & partner[:, None]
+            j, k = np.unravel_index(scores.argmax(), scores.shape)
+            members = {small[at - 1] for at in owner[[first, first + j, first + k]] if at}
+            best.append((float(scores[j, k]), tuple(sorted(members))))
+        return {names for _, names in (best[0], max(best)) if names}
+
+    def _boundary(self, controls: Controls, degree: int) -> Candidate:
+        """The side of a fitted boundary, for an instrument that is an eligibility rule."""
+        small = [c.name for c in controls.columns if c.levels <= MAX_INTERACTING_LEVELS]
+        controls = controls.only(small)
+        terms = Dictionary.of(controls.columns, degree).expand(controls.values).T
+        high = self.instrument == self.instrument[self.train].max()
+        model = LogisticRegression(C=1e6, tol=1e-6, fit_intercept=False)
+        side = model.fit(terms[self.train], high[self.train]).predict(terms)
+        return Candidate(small, side[None].astype(float), terms.shape[1])

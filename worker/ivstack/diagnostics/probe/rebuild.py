@@ -1,0 +1,83 @@
+"""Stepwise least squares of an instrument on the linear controls and the best candidates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivstack.arrays import Index, Mask, Matrix, Vector, group, whitener
+from ivstack.data.cells import Controls
+from ivstack.diagnostics.probe.candidates import Search
+from ivstack.diagnostics.verdict import COLLAPSED
+from ivstack.learners.constraints import Pairs
+from ivstack.learners.polynomial.terms import Dictionary
+
+MAX_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    ratio: float
+    """Residual variance over that of the linear fit, in sample, adjusted for parameters."""
+    names: list[str]
+    """The controls that enter other than linearly."""
+    residual: Vector
+
+
+class Rebuilder:
+    """Fits on the rows in `train`, and leaves residuals for every row."""
+
+    def __init__(self, controls: Controls, instrument: Vector, unit: Index, train: Mask) -> None:
+        self._controls, self._instrument, self._train = controls, instrument, train
+        # Rows of one cluster that share the instrument's value are one observation of it.
+        self._observations = group([unit[train], instrument[train]], train.sum()).max() + 1
+        linear = Dictionary.of(controls.columns).expand(controls.values)
+        self._linear = self._new_directions(linear[:0], linear)
+        self.linear_residual = self._project_out(self._linear, instrument)
+
+    def rebuild(self, names: Sequence[str], forbidden: Pairs) -> Rebuilt:
+        """Add candidates over `names` for as long as one pays for its parameters, as in BIC."""
+        controls, count = self._controls.only(names), self._observations
+        basis, residual = self._linear, self.linear_residual
+        start, spent, ratio = self._squares(residual), 0, 1.0
+        used: set[str] = set()
+        varies = start > 1e-20 * self._squares(self._instrument)
+        for step in range(MAX_STEPS if names and varies else 0):
+            search = Search(controls, forbidden, self._instrument, residual, self._train)
+            options = []
+            for candidate in search.candidates(first=step == 0):
+                added = self._new_directions(basis, candidate.features)
+                left = self._project_out(added, residual)
+                cost = len(added) + candidate.fitted_parameters
+                kept = max(self._squares(left) / self._squares(residual), 1e-6)
+                gain = -count * np.log(kept) - cost * min(np.log(count), 2 + 50 / max(cost, 1))
+                if gain > 0 and spent + cost <= self._room / 3:
+                    options.append((gain, cost, candidate.names, added, left))
+            if not options:
+                break
+            _, cost, members, added, residual = max(options, key=lambda option: option[0])
+            basis, spent = np.vstack([basis, added]), spent + cost
+            used.update(members)
+            ratio = self._squares(residual) / start / (1 - spent / self._room)
+            if ratio < COLLAPSED / 2:
+                break
+        return Rebuilt(ratio, sorted(used), residual)
+
+    @property
+    def _room(self) -> float:
+        """The degrees of freedom that the linear fit leaves."""
+        return min(self._observations, self._train.sum() - len(self._linear))
+
+    def _squares(self, values: Vector) -> float:
+        return float(values @ (values * self._train))
+
+    def _project_out(self, basis: Matrix, values: Matrix) -> Matrix:
+        for _ in range(2):  # Twice, as Gram-Schmidt needs.
+            values = values - (values * self._train) @ basis.T @ basis
+        return values
+
+    def _new_directions(self, basis: Matrix, features: Matrix) -> Matrix:
+        """What `features` add to `basis`, orthonormal over the training rows."""
+        norms = np.linalg.norm(features * self._train, axis=1)
+        left = self._project_out(basis, features)
+        return whitener((left * self._train) @ left.T, norms).T @ left

@@ -1,0 +1,58 @@
+"""One answer from those of several splits into folds (Chernozhukov et al. 2018, section 3.4)."""
+
+import math
+from collections.abc import Iterable, Sequence
+from statistics import median
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ivstack.arrays import Vector
+from ivstack.inference import Effect
+from ivstack.inference.anderson_rubin import Intervals, union_where
+from ivstack.inference.two_stage import ChiSquare, FirstStage
+
+
+def pool(effects: Sequence[Effect]) -> Effect:
+    estimate, error = aggregate([e.estimate for e in effects], [e.std_error for e in effects])
+    stages = [effect.first_stage for effect in effects]
+    return Effect(
+        float(estimate),
+        float(error),
+        FirstStage(
+            *aggregate([s.coefficients for s in stages], [s.std_errors for s in stages]),
+            _median(stage.f_statistic for stage in stages),
+            _median(stage.conditional_f_statistic for stage in stages),
+        ),
+        _majority([effect.anderson_rubin for effect in effects]),
+        _median_test([e.overidentification for e in effects if e.overidentification]),
+    )
+
+
+def aggregate(estimates: ArrayLike, errors: ArrayLike) -> tuple[Vector, Vector]:
+    """Along the first axis: the median, with variance median(se² + (estimate - median)²)."""
+    centre = np.median(np.asarray(estimates), axis=0)
+    return centre, np.sqrt(np.median(np.square(errors) + (estimates - centre) ** 2, axis=0))
+
+
+def _median(values: Iterable[float]) -> float:
+    known = [value for value in values if math.isfinite(value)]
+    return median(known) if known else math.nan
+
+
+def _median_test(tests: list[ChiSquare]) -> ChiSquare | None:
+    if not tests:
+        return None
+    spare = max(test.degrees_of_freedom for test in tests)
+    return ChiSquare(_median(test.statistic for test in tests), spare)
+
+
+def _majority(sets: list[Intervals | None]) -> Intervals | None:
+    """The values that at least half of the splits accept."""
+    if None in sets:
+        return None
+    parts = [part for each in sets for part in each or []]
+    return union_where(
+        [edge for part in parts for edge in part],
+        lambda value: 2 * sum(low <= value <= high for low, high in parts) >= len(sets),
+    )

@@ -1,0 +1,84 @@
+"""The polynomial dictionary: every monomial up to a degree that holds no forbidden pair."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from ivstack.arrays import Matrix, Vector
+from ivstack.data.cells import Control
+from ivstack.learners.constraints import Pairs
+
+MAX_INTERACTING_LEVELS = 20
+"""A category with more levels enters by its dummies alone."""
+
+BLOCK = 2048
+"""Cells expanded at a time, so that memory does not grow with the rows."""
+
+Factor = tuple[int, int | None]
+"""A control's position and, for a category, one level."""
+
+Term = tuple[Factor, ...]
+
+
+def monomials(columns: Sequence[Control], degree: int, forbidden: Pairs) -> Iterator[Term]:
+    """Lowest degree first, and lazily, so that a limit can stop a huge dictionary."""
+    factors: list[list[Factor]] = [
+        [(at, level) for level in range(column.levels)] if column.levels > 2 else [(at, None)]
+        for at, column in enumerate(columns)
+    ]
+
+    def may_multiply(a: int, b: int) -> bool:
+        if a == b:  # A dummy's powers are the dummy, and two levels never hold at once.
+            return not columns[a].levels
+        small = max(columns[a].levels, columns[b].levels) <= MAX_INTERACTING_LEVELS
+        return small and tuple(sorted((columns[a].name, columns[b].name))) not in forbidden
+
+    shorter: list[tuple[int, ...]] = [()]
+    for _ in range(degree):
+        longer = []
+        for start in shorter:
+            for last in range(start[-1] if start else 0, len(columns)):
+                if all(may_multiply(at, last) for at in start):
+                    longer.append((*start, last))
+                    yield from product(*(factors[at] for at in longer[-1]))
+        shorter = longer
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    """A constant, followed by `terms`. A term's leading factors are an earlier term."""
+
+    terms: Sequence[Term]
+
+    @classmethod
+    def of(
+        cls, columns: Sequence[Control], degree: int = 1, forbidden: Pairs = frozenset()
+    ) -> "Dictionary":
+        return cls(list(monomials(columns, degree, forbidden)))
+
+    @property
+    def width(self) -> int:
+        return len(self.terms) + 1
+
+    def expand(self, values: Matrix) -> Matrix:
+        """(controls, cells) to (width, cells)."""
+        expanded = np.empty((self.width, values.shape[1]))
+        expanded[0] = 1
+        row = {term: at for at, term in enumerate(self.terms, 1)}
+        for term, at in row.items():
+            control, level = term[-1]
+            if len(term) > 1:
+                np.multiply(expanded[row[term[:-1]]], expanded[row[term[-1:]]], out=expanded[at])
+            else:
+                expanded[at] = values[control] if level is None else values[control] == level
+        return expanded
+
+    def blocks(self, values: Matrix) -> Iterator[tuple[slice, Matrix]]:
+        for start in range(0, values.shape[1], BLOCK):
+            cells = slice(start, start + BLOCK)
+            yield cells, self.expand(values[:, cells])
+
+    def predict(self, coefficients: Vector, values: Matrix) -> Vector:
+        return np.concatenate([coefficients @ block for _, block in self.blocks(values)])

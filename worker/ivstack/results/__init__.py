@@ -1,0 +1,50 @@
+"""From the outputs of every step to the result."""
+
+import numpy as np
+
+from ivstack.crossfit.keys import versions
+from ivstack.crossfit.outputs import Outputs
+from ivstack.crossfit.plan import Plan
+from ivstack.crossfit.residuals import CrossFit
+from ivstack.results.analysis import Analyst
+from ivstack.results.cautions import cautions
+from ivstack_schemas.result import STACKING, Check, Provenance, Result
+
+
+def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
+    design, sample = plan.design, plan.design.sample
+    analysts = {
+        scenario: Analyst(design, scenario, outputs.diagnosis(plan.probe(scenario)))
+        for scenario in dict.fromkeys(design.scenarios)
+    }
+    absorbed: set[str] = set()
+    for repetition in range(design.spec.repetitions):
+        cross_fit = CrossFit(plan, repetition, outputs)
+        for scenario, analyst in analysts.items():
+            analyst.add(cross_fit.stack(scenario))
+        absorbed |= cross_fit.absorbed
+    posted, *others = design.scenarios
+    main, analyst = analysts[posted].finish(), analysts[posted]
+    checks = [
+        Check(
+            **dict(analysts[scenario].finish()),
+            instrument=scenario.instrument,
+            constrained=bool(scenario.forbidden_interactions),
+        )
+        for scenario in others
+    ]
+    missed = 1 - analyst.diagnosis.ratio / max(float(np.median(analyst.ratios[STACKING])), 1e-12)
+    stack = [row for row in main.estimates if row.estimator == STACKING]
+    return Result(
+        **dict(main),
+        headline=None if main.verdict.status == "collapsed" else stack,
+        rows_used=sample.size,
+        rows_dropped=sample.rows_in_data - sample.rows_outside_subset - sample.size,
+        rows_dropped_by_column=sample.dropped_by_column,
+        rows_outside_subset=sample.rows_outside_subset,
+        clusters=None if sample.clusters is None else sample.clusters.max() + 1,
+        confidence_level=design.spec.confidence_level,
+        checks=checks,
+        warnings=list(cautions(design, main, checks, sorted(absorbed), missed)),
+        provenance=Provenance(data_sha256=data_sha256, versions=versions()),
+    )

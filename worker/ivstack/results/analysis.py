@@ -1,0 +1,123 @@
+"""One scenario's estimates, its learners' fit, and its verdict."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ivstack.arrays import Matrix, Vector, mean_and_spread, whitener
+from ivstack.crossfit.residuals import Stacked
+from ivstack.design import Design
+from ivstack.design.scenarios import Scenario
+from ivstack.diagnostics.verdict import Diagnosis, judge
+from ivstack.inference import Effect, infer
+from ivstack.inference.covariance import Covariance
+from ivstack.inference.reduced_form import Moments
+from ivstack.models import pliv
+from ivstack.results.rows import make_row
+from ivstack_schemas.result import (
+    STACKING,
+    TWO_SLS,
+    Analysis,
+    ConstraintCheck,
+    LearnerFit,
+    NuisanceFit,
+)
+
+
+class Analyst:
+    """Takes the repetitions one at a time, so that only one's residuals are in memory."""
+
+    def __init__(self, design: Design, scenario: Scenario, diagnosis: Diagnosis) -> None:
+        self._design, self._roles, self.diagnosis = design, scenario.roles, diagnosis
+        self._nuisances = design.model.nuisances(scenario.roles)
+        self._identifying = design.model.identifying(scenario.roles)
+        self._effects: dict[str, list[list[Effect]]] = defaultdict(list)
+        self._errors: dict[tuple[str, str], list[float]] = defaultdict(list)
+        self._weights: dict[tuple[str, str], list[float]] = defaultdict(list)
+        self._differences: dict[tuple[str, tuple[str, str]], float] = defaultdict(float)
+        self.ratios: dict[str, list[float]] = defaultdict(list)
+        """By estimator: the least share of the linear fit's residual variance that it left, over
+        all linear combinations of the identifying columns."""
+
+        sample, roles, linear = design.sample, scenario.roles, design.baseline.linear
+        self._covariance = Covariance(sample.size, sample.clusters, absorbed=1)
+        names = [roles.outcome, *roles.treatments, *roles.instruments]
+        left = dict(zip(names, linear.residuals([design.targets[n] for n in names]), strict=True))
+        self._infer(
+            TWO_SLS,
+            pliv.moments(roles, design.targets, left),
+            replace(self._covariance, absorbed=linear.rank),
+        )
+        self._linear_whitener = whitener(self._gram(left))
+
+    def add(self, stacks: dict[str, Stacked]) -> None:
+        by_estimator: dict[str, dict[str, Vector]] = defaultdict(dict)
+        for name, stacked in stacks.items():
+            in_arm = self._design.in_arm(self._nuisances[name].train_on)
+            weights = self._design.sample.weights * in_arm
+            for estimator, residual in stacked.residuals.items():
+                by_estimator[estimator][name] = residual
+                self._errors[name, estimator].append(weights @ residual**2 / weights.sum())
+            for estimator, weight in stacked.weights.items():
+                self._weights[name, estimator].append(weight)
+            for key, difference in stacked.double_differences.items():
+                self._differences[key] = max(self._differences[key], difference)
+        for estimator in stacks[self._identifying[0]].residuals:
+            left = by_estimator[estimator]
+            relative = self._linear_whitener.T @ self._gram(left) @ self._linear_whitener
+            self.ratios[estimator].append(max(np.linalg.eigvalsh(relative).min(initial=1), 0))
+            if len(left) == len(stacks):
+                moments = self._design.model.moments(self._roles, self._design.targets, left)
+                self._infer(estimator, moments, self._covariance)
+
+    def finish(self) -> Analysis:
+        spec, instruments = self._design.spec, self._roles.instruments
+        rows = [
+            make_row(estimator, name, instruments, effects, spec.confidence_level)
+            for estimator, repetitions in self._effects.items()
+            for name, *effects in zip(spec.treatments, *repetitions, strict=True)
+        ]
+        verdict = judge(
+            self.diagnosis,
+            min(float(np.median(ratios)) for ratios in self.ratios.values()),
+            [row for row in rows if row.estimator == STACKING],
+            spec.controls,
+        )
+        for row in rows:
+            if verdict.status == "collapsed" and row.estimator != TWO_SLS:
+                row.status = "collapsed"
+        return Analysis(
+            verdict=verdict,
+            estimates=rows,
+            nuisances=[self._nuisance_fit(name) for name in self._nuisances],
+            constraint_checks=[
+                ConstraintCheck(learner=learner, pair=list(pair), max_double_difference=largest)
+                for (learner, pair), largest in self._differences.items()
+            ],
+        )
+
+    def _gram(self, residuals: Mapping[str, Vector]) -> Matrix:
+        columns = np.array([residuals[name] for name in self._identifying])
+        return (columns * self._design.sample.weights) @ columns.T
+
+    def _nuisance_fit(self, name: str) -> NuisanceFit:
+        design, nuisance = self._design, self._nuisances[name]
+        weights = design.sample.weights * design.in_arm(nuisance.train_on)
+        spread = mean_and_spread(design.targets[nuisance.target], weights)[1]
+
+        def quality(estimator: str) -> dict[str, float]:
+            mspe = np.mean(self._errors[name, estimator])
+            return {"mspe": mspe, "r_squared": 1 - mspe / spread**2}
+
+        learners = [
+            LearnerFit(name=learner, weight=np.mean(shares), **quality(learner))
+            for (column, learner), shares in self._weights.items()
+            if column == name
+        ]
+        return NuisanceFit(role=nuisance.role, column=name, learners=learners, **quality(STACKING))
+
+    def _infer(self, estimator: str, moments: Moments, covariance: Covariance) -> None:
+        weights, level = self._design.sample.weights, self._design.spec.confidence_level
+        self._effects[estimator].append(infer(moments, weights, covariance, level))

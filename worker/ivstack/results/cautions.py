@@ -1,0 +1,43 @@
+"""Warnings about a result that its verdict does not cover."""
+
+from collections.abc import Iterator
+
+from ivstack.design import Design
+from ivstack_schemas.problem import quoted
+from ivstack_schemas.result import STACKING, Analysis, Check
+
+FEW_CLUSTERS = 30
+
+
+def cautions(
+    design: Design, main: Analysis, checks: list[Check], absorbed: list[str], missed: float
+) -> Iterator[str]:
+    """`missed` is the share of the stack's instrument residual that the probe explained."""
+    sample = design.sample
+    yield from sample.notes
+    yield from design.baseline.notes
+    if absorbed:
+        yield (
+            f"Some levels of {quoted(absorbed)} lie wholly in one fold, where no learner could "
+            "see them. They were taken out as fixed effects."
+        )
+    if sample.clusters is not None and (count := sample.clusters.max() + 1) < FEW_CLUSTERS:
+        yield f"With only {count} clusters, the standard errors may be too small."
+    if main.verdict.status == "collapsed":
+        return
+    if missed > 0.7:
+        yield (
+            "The learners leave much of the instrument that the controls can explain, which can "
+            "bias the estimate. Add a more flexible learner."
+        )
+    stack = next(row for row in main.estimates if row.estimator == STACKING)
+    if stack.anderson_rubin == []:
+        yield "The Anderson-Rubin set is empty: no one effect agrees with all the instruments."
+    test = stack.overidentification
+    if test and test.p_value is not None and test.p_value < 0.05:
+        yield (
+            f"The over-identification test rejects (p = {test.p_value:.2g}): the instruments "
+            "disagree, so one is invalid or the effect varies."
+        )
+    if any(c.instrument == "placebo" and c.verdict.status == "identified" for c in checks):
+        yield "The placebo seems to predict the treatment: the learners may miss part of a control."

@@ -1,0 +1,49 @@
+"""A row of the result, from one estimator's effects in each repetition."""
+
+from collections.abc import Sequence
+
+from scipy.special import ndtr, ndtri
+
+from ivstack.diagnostics.verdict import row_status
+from ivstack.inference import Effect
+from ivstack.inference.repetitions import pool
+from ivstack_schemas.result import (
+    Coefficient,
+    Estimate,
+    FirstStage,
+    Interval,
+    Overidentification,
+    Repetition,
+)
+
+
+def make_row(
+    estimator: str,
+    treatment: str,
+    instruments: Sequence[str],
+    effects: Sequence[Effect],
+    level: float,
+) -> Estimate:
+    pooled = pool(effects)
+    estimate, error, first = pooled.estimate, pooled.std_error, pooled.first_stage
+    spans, test = pooled.anderson_rubin, pooled.overidentification
+    margin = ndtri((1 + level) / 2) * error
+    slopes = zip(instruments, first.coefficients, first.std_errors, strict=True)
+    stage = FirstStage(
+        f_statistic=first.f_statistic,
+        conditional_f_statistic=first.conditional_f_statistic,
+        coefficients=[Coefficient(instrument=z, estimate=b, std_error=se) for z, b, se in slopes],
+    )
+    return Estimate(
+        estimator=estimator,
+        treatment=treatment,
+        estimate=estimate,
+        std_error=error,
+        p_value=2 * ndtr(-abs(estimate / error)) if error else None,
+        confidence_interval=Interval(lower=estimate - margin, upper=estimate + margin),
+        status=row_status(stage),
+        first_stage=stage,
+        anderson_rubin=None if spans is None else [Interval(lower=a, upper=b) for a, b in spans],
+        overidentification=test and Overidentification(**vars(test), p_value=test.p_value),
+        repetitions=[Repetition(estimate=e.estimate, std_error=e.std_error) for e in effects],
+    )

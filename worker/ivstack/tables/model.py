@@ -1,0 +1,90 @@
+"""The one table model: structural and first stage, by constrained and unconstrained."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ivstack.diagnostics.verdict import WEAK_F, strength
+from ivstack.tables.numbers import number, with_error
+from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Result, Status
+from ivstack_schemas.spec import Spec
+
+_MEANINGS: dict[Status, str] = {
+    "weak": f"the first-stage F is under {WEAK_F}; use the Anderson-Rubin set",
+    "collapsed": "the controls determine the instrument, and the number is noise",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: str
+    error: str = ""
+    mark: Status | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    sides: list[str]
+    headings: list[str]
+    """Repeated under each side."""
+    rows: list[tuple[str, list[Cell]]]
+
+
+def estimator_name(estimator: str) -> str:
+    return {TWO_SLS: "2SLS", STACKING: "Stacking"}.get(estimator, estimator)
+
+
+def _cells(row: Estimate) -> dict[str, Cell]:
+    """By heading. Several instruments have no one first-stage coefficient."""
+    mark = None if row.status == "identified" else row.status
+    found = {"Structural": Cell(*with_error(row.estimate, row.std_error), mark)}
+    first, *others = row.first_stage.coefficients
+    if not others:
+        found["First stage"] = Cell(*with_error(first.estimate, first.std_error))
+    undefined = row.first_stage.f_statistic is None
+    return found | {"F": Cell(number(None if undefined else strength(row.first_stage)))}
+
+
+def make_table(title: str, treatment: str, sides: Sequence[tuple[str, Analysis]]) -> Table:
+    rows: dict[str, list[Cell]] = {}
+    for _, analysis in sides:
+        for row in (row for row in analysis.estimates if row.treatment == treatment):
+            rows.setdefault(row.estimator, []).extend(_cells(row).values())
+    return Table(
+        title=title,
+        sides=[side for side, _ in sides],
+        headings=list(_cells(analysis.estimates[0])),
+        rows=[(estimator_name(name), line) for name, line in rows.items()],
+    )
+
+
+def tables(spec: Spec, result: Result) -> list[Table]:
+    """One for each treatment, with the observed instruments and then with the placebo."""
+    groups: dict[str, dict[bool, Analysis]] = {
+        "observed": {bool(spec.forbidden_interactions): result}
+    }
+    for check in result.checks:  # With no constraints, the unconstrained check is the job again.
+        groups.setdefault(check.instrument, {}).setdefault(check.constrained, check)
+    return [
+        make_table(
+            f"Effect of {treatment} on {spec.outcome}"
+            + (", with the placebo instrument" if instrument == "placebo" else ""),
+            treatment,
+            [("Constrained" if side else "Unconstrained", each) for side, each in sides.items()],
+        )
+        for instrument, sides in groups.items()
+        for treatment in spec.treatments
+    ]
+
+
+def legend(result: Result) -> dict[Status, str]:
+    """What each mark in the tables means."""
+    used = {row.status for _, analysis in result.analyses() for row in analysis.estimates}
+    return {mark: meaning for mark, meaning in _MEANINGS.items() if mark in used}
+
+
+def note(result: Result) -> str:
+    rows = f"{result.rows_used:,} rows"
+    if result.clusters:
+        return f"Clustered standard errors in brackets. {rows} in {result.clusters:,} clusters."
+    return f"Robust standard errors in brackets. {rows}."
