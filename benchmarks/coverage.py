@@ -1,25 +1,28 @@
 """Coverage and verdicts by simulation: `python -m benchmarks.coverage [DRAWS] [DESIGN...]`."""
 
+import os
 import sys
-from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import ivstack
+from benchmarks.panels import EFFECT, PANELS, Study
 from ivstack.arrays import Matrix, Vector
+from ivstack_schemas.result import Interval
 
-EFFECT = 1.0
 CONTROLS = ["x0", "x1", "x2", "x3", "x4"]
 OLS = {"learners": [{"kind": "ols"}]}
 STACK = {
     "learners": [
         {"kind": "lasso", "degree": 2},
         {"kind": "ridge", "degree": 3},
-        {"kind": "xgboost", "rounds": 100, "learning_rate": 0.1, "max_depth": 3},
+        {"kind": "xgboost", "rounds": 40, "learning_rate": 0.25, "max_depth": 3},
     ]
 }
 
@@ -32,12 +35,25 @@ class Design:
     rows: int = 1000
     spec: dict[str, Any] | None = None
 
+    def __call__(self, random: np.random.Generator) -> Study:
+        """The controls act on the treatment and the outcome through x0·x1, which 2SLS misses. The
+        errors are correlated and heteroskedastic."""
+        x = random.normal(size=(len(CONTROLS), self.rows))
+        z = self.instrument(x, random).astype(float)
+        confounder, shock = x[0] * x[1] + np.cos(x[2]) + 0.5 * x[3], _noise(x, random)
+        d = self.strength * z + 0.5 * confounder + shock
+        error = (0.8 * shock + 0.6 * _noise(x, random)) * (0.7 + 0.3 * abs(x[4]))
+        columns = {"z": z, "d": d, "y": EFFECT * d + confounder + error}
+        spec = {"outcome": "y", "treatments": ["d"], "instruments": ["z"], "controls": CONTROLS}
+        return pd.DataFrame(dict(zip(CONTROLS, x, strict=True)) | columns), spec | (self.spec or {})
+
 
 def _noise(x: Matrix, random: np.random.Generator) -> Vector:
     return random.normal(size=x.shape[1])
 
 
-DESIGNS = {
+DESIGNS: dict[str, Callable[[np.random.Generator], Study]] = {
+    **PANELS,
     # Sound instruments, with `STACK`.
     "confounded": Design(lambda x, r: 0.5 * x[0] * x[1] + np.sin(x[2]) + _noise(x, r)),
     "weak": Design(lambda x, r: 0.5 * x[0] * x[1] + _noise(x, r), strength=0.04),
@@ -61,41 +77,33 @@ DESIGNS = {
 }
 
 
-def draw(design: Design, seed: int) -> pd.DataFrame:
-    """The controls act on the treatment and the outcome through x0·x1, which 2SLS misses. The
-    errors are correlated and heteroskedastic."""
-    random = np.random.default_rng(seed)
-    x = random.normal(size=(len(CONTROLS), design.rows))
-    z = design.instrument(x, random).astype(float)
-    confounder = x[0] * x[1] + np.cos(x[2]) + 0.5 * x[3]
-    shock = _noise(x, random)
-    d = design.strength * z + 0.5 * confounder + shock
-    y = EFFECT * d + confounder + (0.8 * shock + 0.6 * _noise(x, random)) * (0.7 + 0.3 * abs(x[4]))
-    return pd.DataFrame(dict(zip(CONTROLS, x, strict=True)) | {"z": z, "d": d, "y": y})
+def _covers(spans: list[Interval]) -> bool:
+    return any((span.lower or -np.inf) <= EFFECT <= (span.upper or np.inf) for span in spans)
 
 
-def simulate(design: Design, draws: int, **changes: object) -> dict[str, float]:
+def _one_draw(design: str, changes: dict[str, Any], seed: int) -> dict[str, float]:
+    frame, spec = DESIGNS[design](np.random.default_rng(seed))
+    result = ivstack.estimate(frame, STACK | spec | changes)
+    stack, test = result.estimates[1], result.estimates[1].overidentification
+    found = {status: result.verdict.status == status for status in ("weak", "collapsed")}
+    found |= {"AR covers": _covers(stack.anderson_rubin or [])}
+    if len(stack.first_stage.coefficients) > 1:
+        found |= {"J given": bool(test), "J rejects": bool(test and test.p_value < 0.05)}
+    for row in result.estimates:
+        found[f"{row.estimator} covers"] = _covers([row.confidence_interval])
+        found[f"{row.estimator} bias"] = (row.estimate or 0) - EFFECT
+    return found
+
+
+def simulate(design: str, draws: int, map: Any = map, **changes: object) -> dict[str, float]:
     """The share of draws with each verdict, and in which each 95% set holds the true effect."""
-    spec = {"outcome": "y", "treatments": ["d"], "instruments": ["z"], "controls": CONTROLS}
-    totals = Counter(dict.fromkeys(["identified", "weak", "collapsed"], 0.0))
-    for seed in range(draws):
-        result = ivstack.estimate(draw(design, seed), spec | (design.spec or STACK) | changes)
-        totals[result.verdict.status] += 1
-        two_sls, stack = result.estimates[:2]
-        for name, spans in [
-            ("2SLS covers", [two_sls.confidence_interval]),
-            ("stack covers", [stack.confidence_interval]),
-            ("AR covers", stack.anderson_rubin or []),
-        ]:
-            totals[name] += any(
-                (span.lower or -np.inf) <= EFFECT <= (span.upper or np.inf) for span in spans
-            )
-        totals["2SLS bias"] += (two_sls.estimate or 0) - EFFECT
-        totals["stack bias"] += (stack.estimate or 0) - EFFECT
-    return {name: total / draws for name, total in totals.items()}
+    found = pd.DataFrame(map(partial(_one_draw, design, changes), range(draws)))
+    return found.astype(float).mean().to_dict()
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or DESIGNS:
-        shares = simulate(DESIGNS[name], int(sys.argv[1]) if sys.argv[1:] else 500)
-        print(f"{name}:", ", ".join(f"{k} {v:.3f}" for k, v in shares.items()), flush=True)
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # Each draw gets one core.
+    with ProcessPoolExecutor() as pool:
+        for name in sys.argv[2:] or DESIGNS:
+            shares = simulate(name, int(sys.argv[1]) if sys.argv[1:] else 500, pool.map)
+            print(f"{name}:", ", ".join(f"{k} {v:.3f}" for k, v in shares.items()), flush=True)

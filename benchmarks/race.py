@@ -24,6 +24,10 @@ class Run:
     end: float
     answer: Any
 
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
 
 def timed(work: Callable[..., Any], *arguments: Any) -> Run:
     start = time.monotonic()

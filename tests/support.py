@@ -14,6 +14,14 @@ from ivstack_schemas.problem import Code
 ROOT = Path(__file__).parents[1]
 OLS = [{"kind": "ols"}]
 QUICK = [{"kind": "lasso", "degree": 2}, {"kind": "xgboost", "rounds": 30, "learning_rate": 0.2}]
+EVERY_KIND = [
+    {"kind": "ols", "degree": 2},
+    {"kind": "lasso"},
+    {"kind": "ridge"},
+    {"kind": "elastic_net"},
+    {"kind": "xgboost", "rounds": 40, "learning_rate": 0.3, "subsample": 0.8},
+    {"kind": "random_forest", "trees": 20},
+]
 SPEC = {
     "outcome": "y",
     "treatments": ["d"],
@@ -56,7 +64,7 @@ def training_on(frame, forbidden=frozenset(), **changes):
     """All the rows, as a learner gets them."""
     design = prepare(frame, SPEC | changes)
     cells, sample = design.cells(design.spec.controls), design.sample
-    return Training(cells.controls, forbidden, cells.cell, sample.weights, sample.clusters, [0])
+    return Training(cells.controls, forbidden, cells.cell, sample.weights, sample.units, [0])
 
 
 def inline(frame=None, **changes):

@@ -2,9 +2,17 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 ColumnName = Annotated[str, Field(min_length=1, max_length=500)]
+ColumnNames = Annotated[
+    list[ColumnName],
+    BeforeValidator(
+        lambda names: [names] if isinstance(names, str) else names,
+        json_schema_input_type=list[ColumnName] | ColumnName,
+    ),
+]
+"""One name alone stands for a list of one."""
 
 
 class Request(BaseModel):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from ivstack_schemas.base import ColumnName, Request
+from ivstack_schemas.base import ColumnNames, Request
 
 Share = Annotated[float, Field(ge=0.01, le=1)]
 Penalty = Annotated[float, Field(ge=0, le=1e12)]
@@ -15,7 +15,7 @@ LearnerName = Annotated[str, Field(min_length=1, max_length=100)]
 class BaseLearner(Request):
     kind: str
     name: LearnerName | None = Field(None, description="Its name in the result.")
-    controls: list[ColumnName] | None = Field(
+    controls: ColumnNames | None = Field(
         None, description="Those of the job's controls that it sees. Default: all."
     )
 

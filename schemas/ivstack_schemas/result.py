@@ -41,6 +41,10 @@ class Coefficient(BaseModel):
 class FirstStage(BaseModel):
     f_statistic: Number = Field(description="Robust F; with several instruments, effective F.")
     conditional_f_statistic: Number = Field(description="Given the other treatments, if any.")
+    critical_value: Number = Field(None, description="The F under which the row is weak.")
+    support: Number = Field(
+        None, description="How many rows or clusters the instruments' variation is worth."
+    )
     coefficients: list[Coefficient]
 
 
@@ -115,6 +119,12 @@ class Check(Analysis):
         return f"placebo, {constraints}" if self.instrument == "placebo" else constraints
 
 
+class FixedEffect(BaseModel):
+    name: str
+    levels: int
+    reason: str | None = Field(description="Why a control was absorbed. Null if the spec asked.")
+
+
 class Provenance(BaseModel):
     data_sha256: str
     versions: dict[str, str]
@@ -126,7 +136,10 @@ class Result(Analysis):
     rows_dropped: int = Field(description="For a missing value or a zero weight.")
     rows_dropped_by_column: dict[str, int]
     rows_outside_subset: int
-    clusters: int | None
+    rows_singleton: int = Field(0, description="Dropped for being alone in a fixed effect.")
+    clusters: int | None = Field(description="With two cluster columns, the smaller number.")
+    clusters_by_column: dict[str, int] = {}
+    fixed_effects: list[FixedEffect] = []
     confidence_level: float
     checks: list[Check]
     warnings: list[str]

@@ -1,11 +1,12 @@
 """The description of a job."""
 
 import sys
+from collections.abc import Container
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from ivstack_schemas.base import ColumnName, Request
+from ivstack_schemas.base import ColumnName, ColumnNames, Request
 from ivstack_schemas.learners import Lasso, Learner, LearnerName, Ridge, XGBoost
 
 MAX_FOLDS = 100
@@ -19,6 +20,11 @@ LearnerOrName = Annotated[
     Annotated[Learner, Tag("[learner]")] | Annotated[LearnerName, Tag("[name]")],
     Discriminator(lambda value: "[name]" if isinstance(value, str) else "[learner]"),
 ]
+Clusters = Annotated[
+    Annotated[ColumnName, Tag("[name]")]
+    | Annotated[list[ColumnName], Field(min_length=1, max_length=2), Tag("[names]")],
+    Discriminator(lambda value: "[name]" if isinstance(value, str) else "[names]"),
+]
 RoleLearners = Annotated[list[LearnerOrName], Field(min_length=1, max_length=50)]
 DEFAULT_LEARNERS: list[Learner] = [
     Lasso(),
@@ -29,7 +35,7 @@ DEFAULT_LEARNERS: list[Learner] = [
 
 
 class Placebo(Request):
-    columns: list[ColumnName] = Field(
+    columns: ColumnNames = Field(
         [], description="Numeric controls whose sum, plus uniform noise, is the placebo."
     )
 
@@ -53,11 +59,14 @@ class Spec(Request):
     )
     model: Literal["pliv"] = "pliv"
     outcome: ColumnName
-    treatments: list[ColumnName] = Field(min_length=1, max_length=10)
-    instruments: list[ColumnName] = Field(min_length=1, max_length=10_000)
-    controls: list[ColumnName] = Field([], max_length=10_000)
-    categorical: list[ColumnName] = Field(
+    treatments: ColumnNames = Field(min_length=1, max_length=10)
+    instruments: ColumnNames = Field(min_length=1, max_length=10_000)
+    controls: ColumnNames = Field([], max_length=10_000)
+    categorical: ColumnNames = Field(
         [], description="Controls and instruments whose values are categories."
+    )
+    fixed_effects: ColumnNames = Field(
+        [], max_length=100, description="Columns to absorb. `a^b` is the combination of two."
     )
     forbidden_interactions: list[ColumnSet] = Field(
         [], max_length=1_000, description="Sets of controls, no two of which may interact."
@@ -71,7 +80,7 @@ class Spec(Request):
     fold_column: ColumnName | None = Field(None, description="Each value is one fold.")
     repetitions: int = Field(1, ge=1, le=100)
     seed: int = Field(42, ge=0, lt=2**32)
-    cluster: ColumnName | None = None
+    cluster: Clusters | None = Field(None, description="A column, or a list of one or two.")
     weights: ColumnName | None = None
     subset: dict[ColumnName, Annotated[list[Value], Field(min_length=1)]] = Field(
         {}, description="Keep the rows in which each column has one of its listed values."
@@ -111,8 +120,20 @@ class Spec(Request):
         own = self.learners_by_role.get(role, self.learners)
         return [named[entry] if isinstance(entry, str) else entry for entry in own]
 
-    def columns(self) -> list[str]:
-        """Every column that the job reads, once."""
-        design = [name for name in (self.cluster, self.weights, self.fold_column) if name]
-        model = [self.outcome, *self.treatments, *self.instruments, *self.controls]
-        return list(dict.fromkeys([*model, *design, *self.subset]))
+    @property
+    def cluster_names(self) -> list[str]:
+        return [self.cluster] if isinstance(self.cluster, str) else self.cluster or []
+
+    def columns(self, available: Container[str]) -> set[str]:
+        """Every column that the job reads."""
+        groups = [*self.fixed_effects, *self.cluster_names]
+        return {
+            *(self.outcome, *self.treatments, *self.instruments, *self.controls, *self.subset),
+            *(name for name in (self.weights, self.fold_column) if name),
+            *(part for name in groups for part in parts(name, available)),
+        }
+
+
+def parts(name: str, columns: Container[str]) -> list[str]:
+    """The columns that a fixed effect or a cluster combines. A column's own name comes first."""
+    return [name] if name in columns else name.split("^")

@@ -12,18 +12,10 @@ from ivstack.learners import trees
 from ivstack.learners.constraints import allowed_groups, forbidden_pairs
 from ivstack.learners.polynomial.terms import Dictionary, monomials
 from ivstack_schemas.learners import RandomForest, XGBoost
-from tests.support import QUICK, numbers, row, run, training_on
+from tests.support import EVERY_KIND, QUICK, numbers, row, run, training_on
 
 NAMES = list("abcef")
 SETS = [[["a", "b"]], [["a", "b"], ["c", "e"]], [["a", "b"], ["b", "c"]], [["a", "c", "e"]]]
-EVERY_KIND = [
-    {"kind": "ols", "degree": 2},
-    {"kind": "lasso"},
-    {"kind": "ridge"},
-    {"kind": "elastic_net"},
-    {"kind": "xgboost", "rounds": 40, "learning_rate": 0.3, "subsample": 0.8},
-    {"kind": "random_forest", "trees": 20},
-]
 
 
 @pytest.fixture(scope="module")

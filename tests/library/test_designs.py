@@ -55,21 +55,6 @@ def test_outer_and_inner_folds_keep_clusters_whole():
     assert frame.assign(inner=inner).groupby("g").inner.nunique().max() == 1
 
 
-@pytest.mark.parametrize("as_dummies", [False, True])
-def test_fixed_effects_of_the_clusters_themselves_are_taken_out(as_dummies):
-    """No learner sees a cluster's effect before it has to predict that cluster."""
-    frame = study(2000)
-    effect = 2 * np.random.default_rng(1).normal(size=40)[frame.g]
-    frame = frame.assign(z=frame.z + effect, d=frame.d + effect, y=frame.y + 5 * effect)
-    dummies = pd.get_dummies(frame.g, prefix="g", drop_first=True)
-    design = {"controls": ["a", "b", "c", "g"], "categorical": ["g"]}
-    if as_dummies:
-        design = {"controls": ["a", "b", "c", *dummies]}
-    result = run(frame.join(dummies), cluster="g", learners=QUICK, **design)
-    assert row(result).estimate == pytest.approx(1, abs=0.15)
-    assert any("fixed effects" in text for text in result.warnings)
-
-
 def test_rescaling_the_weights_changes_nothing():
     frame = study()
     results = [run(frame.assign(w=frame.w * k), weights="w", learners=ALL_KINDS) for k in (1, 1e6)]
@@ -193,18 +178,52 @@ def test_dropped_rows_are_counted_and_residuals_keep_the_order_of_the_file():
     assert numbers(result) == numbers(run(frame.iloc[9::2], weights="w"))
 
 
-def test_an_instrument_that_equals_its_treatment_gives_least_squares():
-    frame = study()
-    result = run(frame.assign(z=frame.d), controls=[])
-    assert row(result, "2sls").estimate == pytest.approx(np.polyfit(frame.d, frame.y, 1)[0])
-    assert result.verdict.status == "identified"
+@pytest.mark.parametrize("copy", [lambda f: f.d, lambda f: (3 * f.d - f.a).astype("float32")])
+def test_an_instrument_that_is_a_copy_of_its_treatment_is_refused(copy):
+    with pytest.raises(ProblemError, match=r"'d' is a copy.* 'z'"):
+        run(study().assign(z=copy))
 
 
-def test_an_instrument_that_rests_on_one_cluster_is_refused_and_on_three_rows_gets_a_warning():
+def test_an_instrument_that_rests_on_one_cluster_is_refused_and_on_six_rows_is_weak():
     with pytest.raises(ProblemError, match="'z' comes from one cluster"):
         run(study().assign(z=lambda f: f.g == 7), cluster="g")
-    result = run(study().assign(z=np.arange(400) < 3), learners=ALL_KINDS)
-    assert any("fewer than 5 rows" in text for text in result.warnings)
+    frame = study().assign(z=np.arange(400) < 6, d=lambda f: f.d + 30 * f.z)
+    result = run(frame, learners=ALL_KINDS)
+    assert row(result).first_stage.f_statistic > 100
+    assert result.verdict.status == "weak"
+    assert "too few rows" in result.verdict.message
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "degree"), [(1990, 2020, 3), (2012, 2020, 3), (1980, 2020, 4)]
+)
+@pytest.mark.parametrize("effects", [[], ["g"]])
+def test_raw_powers_of_a_year_give_what_centred_ones_do(first, last, degree, effects):
+    year = np.random.default_rng(1).integers(first, last + 1, 400).astype(float)
+    centred = (year - year.mean()) / year.std()
+    frame = study().assign(**{n: study()[n] + 2 * centred**degree for n in "zdy"})
+    results = []
+    for x in (year, centred):
+        powers = {f"p{power}": x**power for power in range(1, degree + 1)}
+        results.append(run(frame.assign(**powers), controls=list(powers), fixed_effects=effects))
+    assert numbers(results[0]) == pytest.approx(numbers(results[1]), rel=1e-5)
+    assert (results[0].verdict.status, results[0].warnings) == ("identified", [])
+
+
+def test_raw_powers_of_an_instrument_are_all_kept():
+    frame, names = study(), ["z", "z2", "z3"]
+    x = (5 * frame.z).round()
+    raw, centred = (frame.assign(z=v, z2=v**2, z3=v**3) for v in (x + 2000, x))
+    expected = numbers(run(centred, instruments=names))
+    assert numbers(run(raw, instruments=names))[:2] == pytest.approx(expected[:2], rel=1e-5)
+
+
+def test_a_difference_of_large_columns_is_redundant():
+    start = 1.7e9 + 1e7 * study().a
+    frame = study().assign(start=start, end=start + study().c, length=lambda f: f.end - f.start)
+    result = run(frame, controls=["start", "end", "length"])
+    assert "'length'" in result.warnings[0]
+    assert numbers(result) == pytest.approx(numbers(run(frame, controls=["a", "c"])), rel=1e-5)
 
 
 @pytest.mark.parametrize("learner", [{"kind": "lasso"}, {"kind": "ols"}])

@@ -3,17 +3,19 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from ivmodels.confidence_set import ConfidenceSet
 from ivmodels.tests import inverse_anderson_rubin_test
 from linearmodels.iv import IV2SLS, IVGMM
 from scipy.optimize import minimize, minimize_scalar
-from scipy.stats import chi2
+from scipy.stats import chi2, ncx2, norm, t
 
+from benchmarks.coverage import simulate
 from ivstack.crossfit.stacking import stacking_weights
 from ivstack.inference.repetitions import aggregate
-from tests.support import QUICK, row, run, study
+from tests.support import OLS, QUICK, row, run, study
 
 DESIGNS = [
     {},
@@ -47,9 +49,12 @@ def test_rows_agree_with_linearmodels(design, estimator):
         found = row(result, estimator, name)
         assert found.estimate == pytest.approx(expected.params[name], rel=1e-8)
         assert found.std_error == pytest.approx(expected.std_errors[name], rel=1e-8)
-        assert found.p_value == pytest.approx(chi2.sf(expected.tstats[name] ** 2, 1), rel=1e-6)
+        reference = t(39) if spec.cluster else norm
+        assert found.p_value == pytest.approx(
+            2 * reference.sf(abs(expected.tstats[name])), rel=1e-6
+        )
         margin = found.confidence_interval.upper - found.estimate
-        assert margin == pytest.approx(1.6448536270 * found.std_error)
+        assert margin == pytest.approx(reference.ppf(0.95) * found.std_error)
 
         regressors = frame[exogenous + spec.instruments]
         first = IV2SLS(frame[name], regressors, None, None, weights=weights)
@@ -65,6 +70,11 @@ def test_rows_agree_with_linearmodels(design, estimator):
         variance = first.cov.loc[spec.instruments, spec.instruments]
         effective = slopes.to_numpy() @ q @ slopes / np.trace(variance @ q)
         assert found.first_stage.f_statistic == pytest.approx(effective, rel=1e-8)
+        if len(spec.treatments) == 1:
+            sizes = np.linalg.eigvals(variance.to_numpy() @ q).real
+            freedom = 21 * sizes.sum() ** 2 / (sizes @ sizes + 20 * sizes.sum() * sizes.max())
+            critical = ncx2.ppf(0.95, freedom, 10 * freedom) / freedom
+            assert found.first_stage.critical_value == pytest.approx(critical)
 
     if len(spec.instruments) == len(spec.treatments):
         assert found.overidentification is None
@@ -75,17 +85,19 @@ def test_rows_agree_with_linearmodels(design, estimator):
         assert found.overidentification.p_value == pytest.approx(test.pval, rel=1e-8)
 
 
-def wald(frame, spec, effects):
-    """The robust test that the instruments do not predict y - effects·treatments."""
-    regressors = sm.add_constant(frame[[*spec.instruments, *spec.controls]])
-    model = sm.WLS(
-        frame.y - frame[spec.treatments] @ effects, regressors, frame.w if spec.weights else 1.0
-    )
-    fit = model.fit(cov_type="HC1")
-    if spec.cluster:
-        fit = model.fit(cov_type="cluster", cov_kwds={"groups": frame.g})
-    slopes = fit.params[spec.instruments]
-    return slopes @ np.linalg.solve(fit.cov_params().loc[slopes.index, slopes.index], slopes)
+def score_test(frame, spec, effects):
+    """That the instruments do not predict y - effects·treatments, with the null's residuals."""
+    weights = frame.w if spec.weights else pd.Series(1.0, frame.index)
+    controls = sm.add_constant(frame[spec.controls])
+
+    def residuals(values):
+        return sm.WLS(values, controls, weights).fit().resid
+
+    errors = weights * residuals(frame.y - frame[spec.treatments] @ effects)
+    scores = frame[spec.instruments].apply(residuals).mul(errors, axis=0)
+    scores = scores.groupby(frame.g if spec.cluster else frame.index).sum()
+    factor = len(scores) / (len(scores) - 1) * (len(frame) - 1) / (len(frame) - controls.shape[1])
+    return scores.sum() @ np.linalg.solve(factor * scores.T @ scores, scores.sum())
 
 
 def holds(spans, value):
@@ -108,9 +120,9 @@ def test_anderson_rubin_equals_brute_force_inversion(design):
         spans = row(result, "2sls").anderson_rubin
         critical = chi2.isf(0.05, len(result.spec.instruments))
         for value in np.tan(np.linspace(-1.57, 1.57, 25)) * 3:
-            assert holds(spans, value) == (wald(frame, result.spec, [value]) <= critical)
+            assert holds(spans, value) == (score_test(frame, result.spec, [value]) <= critical)
         for end in (end for span in spans for end in (span.lower, span.upper) if end is not None):
-            assert wald(frame, result.spec, [end]) == pytest.approx(critical, rel=1e-7)
+            assert score_test(frame, result.spec, [end]) == pytest.approx(critical, rel=1e-7)
         shapes.add(shape(spans))
     interval, rays, line = ((True, True),), ((False, True), (True, False)), ((False, False),)
     assert shapes >= {interval, rays, line}
@@ -130,7 +142,7 @@ def test_anderson_rubin_for_two_treatments_is_the_projection_of_the_joint_set():
     (span,) = row(result, "2sls", "d").anderson_rubin
     for end in (span.lower, span.upper):
         least = minimize_scalar(
-            lambda other, end=end: wald(frame, result.spec, [end, other]), (0, 0.1)
+            lambda other, end=end: score_test(frame, result.spec, [end, other]), (0, 0.1)
         )
         assert least.fun == pytest.approx(chi2.isf(0.05, 3), rel=1e-5)
 
@@ -157,6 +169,31 @@ def test_conditional_f_agrees_with_sanderson_and_windmeijer_under_homoskedastici
     test = sm.OLS(left, instruments.join(exogenous)).fit().f_test(np.eye(7)[:3])
     found = row(result, "2sls", "d").first_stage.conditional_f_statistic
     assert found == pytest.approx(test.fvalue * 3 / 2, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "design",
+    ["cluster_instruments, 10", "cluster_instruments, 20", "6 of 200 rows"],
+)
+def test_anderson_rubin_covers_where_the_wald_form_does_not(design):
+    shares = simulate(design, 40, learners=OLS, folds=2)
+    assert shares["AR covers"] >= 0.9
+    assert shares["weak"] > 0.9
+    assert shares.get("J given", 0) == 0
+
+
+def test_one_instrument_is_weak_under_an_f_of_23():
+    frame = study().assign(d=lambda f: f.d - 0.5 * f.z)
+    result = run(frame)
+    assert 10 < row(result).first_stage.f_statistic < 23
+    assert row(result).first_stage.critical_value == pytest.approx(23.1, abs=0.01)
+    assert (result.verdict.status, "under 23.1" in result.verdict.message) == ("weak", True)
+
+
+def test_j_needs_ten_clusters_for_each_instrument():
+    result = run(study().assign(g=lambda f: f.g // 2), instruments=["z", "z2", "z3"], cluster="g")
+    assert (result.verdict.status, row(result).overidentification) == ("identified", None)
+    assert any("no over-identification test" in text for text in result.warnings)
 
 
 def test_repetitions_aggregate_by_the_median_rule():

@@ -40,6 +40,7 @@ def one_cell(column, value):
         (study(), {"learners": [TREES | {"rounds": 6}]}, False),
         (study(), {"learners": [TREES | {"controls": ["a"]}]}, False),
         (study(), {"seed": 1}, True),
+        (study(), {"fixed_effects": "b"}, True),
     ],
 )
 def test_a_change_that_matters_misses(frame, changes, probe_misses):

@@ -7,7 +7,7 @@ import xgboost as xgb
 from sklearn import linear_model as sk
 from sklearn.model_selection import PredefinedSplit
 
-from ivstack.learners import ols, penalized, trees
+from ivstack.learners import ols, penalized, polynomial, trees
 from ivstack.learners.polynomial.gram import Gram, Standardized
 from ivstack.learners.polynomial.terms import Dictionary
 from ivstack_schemas.learners import ElasticNet, Lasso, Ols, RandomForest, Ridge, XGBoost
@@ -48,9 +48,8 @@ def test_penalized_fits_agree_with_scikit_learn_at_the_same_penalty(survey, lear
         ratio = getattr(learner, "l1_ratio", 1)
         reference = sk.ElasticNet(penalty, l1_ratio=ratio, tol=1e-12, max_iter=100_000)
     reference.fit(standardized_terms(training, values), y, training.weights)
-    dictionary = Dictionary.of(training.controls.columns, 3)
-    moments = Gram.of(dictionary, training.controls.values, training.cell, training.weights, [y])
-    slopes = penalized.solve(learner, Standardized(moments), 0, np.r_[penalty], penalized.FINAL)
+    gram = Gram.of(polynomial.expand(training, Lasso(degree=3)), np.arange(len(y)), [y])
+    slopes = penalized.solve(learner, Standardized(gram), 0, np.r_[penalty], penalized.FINAL)
     assert np.abs(reference.coef_).max() > 0.05
     np.testing.assert_allclose(slopes[:, 0], reference.coef_, atol=1e-6)
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import ivstack
-from benchmarks.coverage import DESIGNS, simulate
+from benchmarks.coverage import simulate
 from ivstack.census import SPEC as CENSUS
 from ivstack.diagnostics.verdict import Diagnosis
 from tests.support import OLS, QUICK, row, run, study
@@ -148,11 +148,11 @@ def test_a_placebo_without_columns_is_seeded_noise():
 @pytest.mark.parametrize("design", ["confounded", "weak", "explained 90%"])
 def test_quick_simulation(design):
     """With 150 draws, a true coverage of 95% falls under 90% about once in 300 seeds."""
-    shares = simulate(DESIGNS[design], 150, learners=[{"kind": "ridge"}])
+    shares = simulate(design, 150, learners=[{"kind": "ridge"}])
     assert shares["collapsed"] == 0
     assert shares["AR covers"] >= 0.9
-    assert shares["2SLS covers"] < 0.1
+    assert shares["2sls covers"] < 0.1
     if design == "weak":
         assert shares["weak"] > 0.9
     else:
-        assert 0.9 <= shares["stack covers"] < 1
+        assert 0.9 <= shares["stacking covers"] < 1

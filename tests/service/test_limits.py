@@ -73,13 +73,18 @@ def test_a_nearly_full_redis_refuses_new_data_and_keeps_the_old(tight):
         ({"learners": [{"kind": "lasso", "degree": 6}]}, "POLYNOMIAL_TERMS"),
         ({"forbidden_interactions": [CONTROLS[n : n + 2] for n in range(0, 24, 2)]}, "GROUPS"),
         ({"instruments": ["z"], "categorical": ["z"]}, "INSTRUMENTS"),
-        ({"categorical": CONTROLS}, "LINEAR_TERMS"),
         ({"learners": [{"kind": "xgboost", "rounds": 10**5}], "repetitions": 100}, "JOB_HOURS"),
         ({"learners": QUICK, "folds": 100, "repetitions": 100}, "MAX_FITS"),
     ],
 )
 def test_a_job_past_a_default_limit(api, changes, limit):
     problem(api.post("/jobs", json=inline(WIDE, controls=CONTROLS, **changes)), 422, limit)
+
+
+def test_too_many_controls_counting_dummies(api):
+    wide = pd.DataFrame(np.random.default_rng(0).integers(12, size=(400, 190))).add_prefix("x")
+    spec = inline(study().join(wide), controls=list(wide), categorical=list(wide))
+    problem(api.post("/jobs", json=spec), 422, "LINEAR_TERMS")
 
 
 def test_many_constraints_within_the_limit_work(api):

@@ -13,10 +13,7 @@ Index = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 REDUNDANT = 1e-11
-"""A column is a linear function of others when they leave less than this share of its variance.
-
-Rounding to single precision, as Stata does, leaves about 1e-15; cubes of calendar years, 1e-9.
-"""
+"""The share of a column's variance that a Gram matrix can still tell from none."""
 
 
 def group(columns: Iterable[NDArray[Any]], rows: int) -> Index:
@@ -26,6 +23,8 @@ def group(columns: Iterable[NDArray[Any]], rows: int) -> Index:
     """
     key, size = np.zeros(rows, np.intp), 1
     for column in columns:
+        if len(pd.unique(column[:1000])) == 1000 and np.diff(np.sort(column)).all():
+            return np.arange(rows)  # As below, without the cost of numbering them.
         codes, values = pd.factorize(column, sort=True)
         if size * len(values) >= 2**62:  # Renumber before the mixed-radix key overflows.
             key, seen = pd.factorize(key, sort=True)
@@ -34,6 +33,24 @@ def group(columns: Iterable[NDArray[Any]], rows: int) -> Index:
             return np.arange(rows)
         key, size = key * len(values) + codes, size * len(values)
     return pd.factorize(key, sort=True)[0]
+
+
+def renumber(codes: Index) -> tuple[Index, Index]:
+    """The codes that occur, in order, and each row's position among them."""
+    used = np.bincount(codes) > 0
+    return np.flatnonzero(used), (np.cumsum(used) - 1)[codes]
+
+
+def examples(codes: Index) -> Index:
+    """One row for each code."""
+    rows = np.zeros(codes.max() + 1, np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows
+
+
+def is_nested(inner: Index, outer: Index) -> bool:
+    """Whether the rows that share a code of `inner` all share one of `outer`."""
+    return bool((outer[examples(inner)][inner] == outer).all())
 
 
 def sums(index: Index, values: Vector, size: int = 0) -> Vector:

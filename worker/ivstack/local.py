@@ -37,7 +37,7 @@ def run(
         finally:
             pool.shutdown(cancel_futures=True)
         outputs, residuals = Outputs(encoded.__getitem__), None
-        result = combine(plan, outputs, _sha256(frame[sorted(design.spec.columns())]))
+        result = combine(plan, outputs, _sha256(frame[sorted(design.spec.columns(frame))]))
         if design.spec.keep_residuals:
             residuals = pd.concat(residual_frames(plan, outputs), ignore_index=True)
         return Study(**dict(result), spec=design.spec, residuals=residuals)

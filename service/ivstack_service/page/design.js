@@ -2,7 +2,7 @@
 
 import { curl } from "./api.js";
 
-const ROLES = { unused: "", outcome: "outcome", treatment: "treatments", instrument: "instruments", control: "controls" };
+const ROLES = { unused: "", outcome: "outcome", treatment: "treatments", instrument: "instruments", control: "controls", "fixed effect": "fixed_effects" };
 
 export const $ = (id) => document.getElementById(id);
 
@@ -24,9 +24,10 @@ export function showDesign(dataset, spec = {}) {
   forbidden = spec.forbidden_interactions ?? [];
   columns = dataset.columns.map((column) => columnRow(column, spec));
   $("columns").replaceChildren(...columns.map(({ row }) => row));
-  for (const field of ["cluster", "weights"]) {
-    const choices = columns.map(({ name }) => new Option(name, name, false, name === spec[field]));
-    $(field).replaceChildren(new Option("none", ""), ...choices);
+  const [cluster, cluster2] = [spec.cluster].flat();
+  for (const [id, chosen] of Object.entries({ cluster, cluster2, weights: spec.weights })) {
+    const names = new Set([...columns.map(({ name }) => name), ...(chosen ? [chosen] : [])]);
+    $(id).replaceChildren(new Option("none", ""), ...[...names].map((name) => new Option(name, name, false, name === chosen)));
   }
   $("folds").value = spec.folds ?? 5;
   $("unconstrained").checked = Boolean(spec.checks?.unconstrained);
@@ -55,6 +56,8 @@ const activeSets = () =>
 
 function currentSpec() {
   const controls = withRole("controls");
+  const clusters = [$("cluster").value, $("cluster2").value].filter(Boolean);
+  const combinations = (loaded.fixed_effects ?? []).filter((effect) => !columns.some(({ name }) => name === effect));
   const placeboColumns = (loaded.checks?.placebo?.columns ?? []).filter((name) => controls.includes(name));
   return {
     ...loaded,
@@ -65,7 +68,8 @@ function currentSpec() {
     categorical: columns.filter(({ category }) => category.checked && !category.disabled).map(({ name }) => name),
     forbidden_interactions: activeSets().filter((names) => names.length > 1),
     folds: Number($("folds").value),
-    cluster: $("cluster").value || null,
+    fixed_effects: [...withRole("fixed_effects"), ...combinations],
+    cluster: clusters.length > 1 ? clusters : (clusters[0] ?? null),
     weights: $("weights").value || null,
     checks: {
       unconstrained: $("unconstrained").checked,

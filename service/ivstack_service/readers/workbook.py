@@ -7,7 +7,7 @@ import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 
 from ivstack.data.columns import label
-from ivstack.data.sample import MIN_ROWS
+from ivstack.data.selection import MIN_ROWS
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_service.readers.grid import HEAD_ROWS, find_header, to_frame
 from ivstack_service.readers.source import Source

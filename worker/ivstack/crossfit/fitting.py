@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from ivstack.arrays import Index, Vector
+from ivstack.arrays import Index, Vector, renumber
 from ivstack.crossfit.outputs import Fitted, encode
 from ivstack.crossfit.plan import Fit, Plan, Probe, Task
 from ivstack.data.cells import Controls
@@ -46,9 +46,9 @@ def run_step(plan: Plan, tasks: Sequence[Task]) -> dict[Task, bytes]:
 
 def _probe(design: Design, probe: Probe) -> Diagnosis:
     return diagnose(
+        design.sample,
         design.cells(design.spec.controls),
-        {name: design.targets[name] for name in probe.targets},
-        design.sample.clusters,
+        {name: design.targets[name].values for name in probe.targets},
         probe.forbidden_interactions,
         design.spec.seed,
     )
@@ -59,20 +59,22 @@ def _fit(plan: Plan, fits: list[Fit]) -> Iterator[Fitted]:
     cells, split = design.cells(first.nuisance.features), plan.splits[first.repetition][first.split]
     controls = cells.controls.only(first.learner.controls)
     rows = split.train[design.in_arm(first.nuisance.train_on)[split.train]]
-    trained, cell = cells.holding(rows)
-    wanted, _ = cells.holding(split.test)
+    trained, cell = renumber(cells.cell[rows])
+    points = design.points(first.nuisance.features)
+    wanted, _ = renumber(points.point[split.test])
     training = Training(
         controls=controls.take(trained),
         forbidden=first.forbidden,
         cell=cell,
         weights=sample.weights[rows],
-        clusters=None if sample.clusters is None else sample.clusters[rows],
+        units=None if sample.units is None else sample.units[rows],
+        effects=[effect.level[rows] for effect in sample.effects],
         seed=[design.spec.seed, TRAINING_STREAM, first.repetition, first.split],
     )
     names = [fit.nuisance.target for fit in fits]
     scales = {name: _offset_and_unit(*design.scales[name]) for name in names}
     targets = {
-        name: (design.targets[name][rows] - offset) / unit
+        name: (design.targets[name].within[rows] - offset) / unit
         for name, (offset, unit) in scales.items()
     }
     requests = [
@@ -92,10 +94,14 @@ def _fit(plan: Plan, fits: list[Fit]) -> Iterator[Fitted]:
                 500,
             )
         offset, unit = scales[name]
-        yield Fitted(
-            differences * unit / design.scales[name][1],
-            offset + unit * _at_cells(predictor, controls, wanted, trained),
-        )
+        if sample.effects:
+            # The within loss leaves free whatever the effects determine, and that differs from
+            # fold to fold. It is taken out of each fold's function, over all rows.
+            everywhere = _at_cells(predictor, controls, np.arange(controls.size), trained)
+            predictions = points.absorb_cells(everywhere)[wanted]
+        else:
+            predictions = _at_cells(predictor, controls, wanted, trained)
+        yield Fitted(differences * unit / design.scales[name][1], offset + unit * predictions)
 
 
 def _offset_and_unit(mean: float, spread: float) -> tuple[float, float]:
@@ -111,5 +117,7 @@ def _at_cells(predictor: Predictor, controls: Controls, wanted: Index, trained: 
     if predictor.fitted is not None:
         predictions[trained] = predictor.fitted
     if len(new := wanted[np.isnan(predictions[wanted])]):
-        predictions[new] = predictor.predict(controls.take(new).values)
+        predictions[new] = predictor.predict(
+            controls.values if len(new) == controls.size else controls.take(new).values
+        )
     return predictions[wanted]

@@ -10,7 +10,16 @@ import numpy as np
 
 from ivstack.crossfit.plan import Plan, Probe, Task
 
-_LIBRARIES = ("ivstack", "numpy", "pandas", "scikit-learn", "scipy", "xgboost", "xgboost-cpu")
+_LIBRARIES = (
+    "ivstack",
+    "numpy",
+    "pandas",
+    "scikit-learn",
+    "scipy",
+    "within-py",
+    "xgboost",
+    "xgboost-cpu",
+)
 
 
 @cache
@@ -41,10 +50,16 @@ class Keys:
     def __init__(self, plan: Plan) -> None:
         self._design, sample = plan.design, plan.design.sample
         self._shared = digest(
-            versions(), plan.design.spec.seed, sample.rows, sample.weights, sample.clusters
+            versions(),
+            plan.design.spec.seed,
+            sample.rows,
+            sample.weights,
+            sample.units,
+            len(sample.effects),
+            *(effect.level for effect in sample.effects),
         )
         self._targets = {name: digest(values) for name, values in plan.design.targets.items()}
-        self._folds = [digest(splits.folds) for splits in plan.splits]
+        self._folds = [digest(splits.folds, sample.crossed) for splits in plan.splits]
         self._cells: dict[tuple[str, ...], str] = {}
 
     def __getitem__(self, task: Task) -> str:

@@ -18,7 +18,7 @@ class Fitted:
     double_differences: Vector
     """For each forbidden pair, in sorted order, in standard deviations of the target."""
     predictions: Vector
-    """For each cell of the split's test rows."""
+    """For each point of the split's test rows."""
 
 
 def encode(output: Fitted | Diagnosis) -> bytes:

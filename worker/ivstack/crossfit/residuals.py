@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ivstack.arrays import Index, Vector, sums
+from ivstack.arrays import Index, Vector, examples, renumber, sums
 from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Plan
 from ivstack.crossfit.stacking import stacking_weights
-from ivstack.crossfit.unseen import UnseenLevels
 from ivstack.design.scenarios import Scenario
 from ivstack.models.base import Nuisance
 from ivstack_schemas.result import STACKING
@@ -26,15 +25,11 @@ class Stacked:
 
 
 class CrossFit:
-    """A "slot" is a cell within a split's test rows, all of which have the same predictions."""
+    """A "slot" is a point within a split's test rows, all of which have the same predictions."""
 
     def __init__(self, plan: Plan, repetition: int, outputs: Outputs) -> None:
         self._plan, self._repetition, self._outputs = plan, repetition, outputs
-        self._slots: dict[tuple[str, ...], tuple[Index, UnseenLevels]] = {}
-
-    @property
-    def absorbed(self) -> set[str]:
-        return {name for _, unseen in self._slots.values() for name in unseen.names}
+        self._slots: dict[tuple[str, ...], Index] = {}
 
     def stack(self, scenario: Scenario) -> dict[str, Stacked]:
         nuisances = self._plan.design.model.nuisances(scenario.roles)
@@ -42,11 +37,10 @@ class CrossFit:
 
     def _stack(self, scenario: Scenario, nuisance: Nuisance) -> Stacked:
         design = self._plan.design
-        values, (slot, unseen) = design.targets[nuisance.target], self._slots_of(nuisance.features)
+        values, slot = design.targets[nuisance.target].within, self._slots_of(nuisance.features)
         row_weights = design.sample.weights * design.in_arm(nuisance.train_on)
         slot_weights = sums(slot, row_weights)
-        columns = [sums(slot, row_weights * values) / np.where(slot_weights, slot_weights, 1)]
-        learners, differences = design.spec.learners_for(nuisance.role), {}
+        learners, differences, columns = design.spec.learners_for(nuisance.role), {}, []
         for learner in learners:
             fits = self._plan.fits(scenario, self._repetition, nuisance, learner)
             fitted = [self._outputs.fitted(fit) for fit in fits]
@@ -54,25 +48,27 @@ class CrossFit:
             largest = np.max([each.double_differences for each in fitted], axis=0)
             for pair, difference in zip(sorted(fits[0].forbidden), largest, strict=True):
                 differences[str(learner.name), pair] = difference
-        means, *predictions = unseen.absorb(np.array(columns))
-        weights = stacking_weights(design.spec.stacking, means, np.array(predictions), slot_weights)
+        predictions = np.array(columns)
+        if design.sample.effects:  # Groups that span folds hold the predictions of several fits.
+            points, example = design.points(nuisance.features), examples(slot)
+            predictions = np.array([points.absorb(each[slot])[example] for each in predictions])
+        means = sums(slot, row_weights * values) / np.where(slot_weights, slot_weights, 1)
+        weights = stacking_weights(design.spec.stacking, means, predictions, slot_weights)
         names = [str(learner.name) for learner in learners]
         by_name = zip([STACKING, *names], [weights @ predictions, *predictions], strict=True)
-        fixed_effects = columns[0] - means
         return Stacked(
-            {name: values - (fit + fixed_effects)[slot] for name, fit in by_name},
+            {name: values - fit[slot] for name, fit in by_name},
             dict(zip(names, weights, strict=True)),
             differences,
         )
 
-    def _slots_of(self, features: tuple[str, ...]) -> tuple[Index, UnseenLevels]:
+    def _slots_of(self, features: tuple[str, ...]) -> Index:
         if features not in self._slots:
-            design, cells = self._plan.design, self._plan.design.cells(features)
-            slot, by_split = np.empty(design.sample.size, np.intp), list[Index]()
-            for split in self._plan.splits[self._repetition]:
-                used, position = cells.holding(split.test)
-                slot[split.test] = position + sum(map(len, by_split))
-                by_split.append(used)
-            unseen = UnseenLevels(cells.controls, by_split, sums(slot, design.sample.weights))
-            self._slots[features] = slot, unseen
+            point = self._plan.design.points(features).point
+            folds = self._plan.splits[self._repetition].folds
+            slot, start = np.empty(len(point), np.intp), 0
+            for rows in (np.flatnonzero(folds == number) for number in range(folds.max() + 1)):
+                used, position = renumber(point[rows])
+                slot[rows], start = start + position, start + len(used)
+            self._slots[features] = slot
         return self._slots[features]

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ivstack.arrays import Index
-from ivstack.data.folds import FOLDS_STREAM, draw_folds
+from ivstack.arrays import Index, renumber
+from ivstack.data.folds import FOLDS_STREAM, can_train, draw_folds
 from ivstack.design import Design
+from ivstack_schemas.problem import ProblemError
 
 
 @dataclass(frozen=True)
@@ -17,23 +18,38 @@ class Split:
 
 
 class Splits:
-    """One repetition's splits. Every row is in the `test` of exactly one."""
+    """One repetition's splits. Every row is in the `test` of exactly one.
+
+    With two-way clusters each is put into folds, and a pair of folds is predicted from the rows
+    that are in neither (Chiang, Kato, Ma and Sasaki 2022).
+    """
 
     def __init__(self, design: Design, repetition: int) -> None:
         sample, spec = design.sample, design.spec
-        folds, seed = sample.folds, [spec.seed, FOLDS_STREAM, repetition]
-        if folds is None:
-            folds = draw_folds(sample.size, sample.clusters, spec.folds, seed)
-        self.folds = folds.astype(np.uint8)
+        seed = [spec.seed, FOLDS_STREAM, repetition]
+        if sample.folds is not None:
+            folds = [sample.folds]
+        else:
+            folds = [draw_folds(sample.size, sample.units, spec.folds, seed)]
+            if sample.crossed is not None:
+                folds.append(draw_folds(sample.size, sample.crossed, spec.folds, [*seed, 1]))
+        self._ways = np.array(folds, np.uint8)
+        used, number = renumber(np.ravel_multi_index(folds, [spec.folds] * len(folds)))
+        self.folds, self._count = number.astype(np.uint16), len(used)
         """The split that predicts each row."""
-        self._count = spec.folds
+        if len(folds) > 1 and not all(can_train(split.train, sample.units) for split in self):
+            raise ProblemError(
+                "bad_folds",
+                "Too few rows share neither cluster with one of the folds, so no learner can be "
+                "trained for it. Raise 'folds', or cluster by one column.",
+            )
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, number: int) -> Split:
-        held_out = self.folds == number
-        return Split(np.flatnonzero(~held_out), np.flatnonzero(held_out))
+        test = np.flatnonzero(self.folds == number)
+        return Split(np.flatnonzero((self._ways != self._ways[:, test[:1]]).all(axis=0)), test)
 
     def __iter__(self) -> Iterator[Split]:
         return (self[number] for number in range(len(self)))

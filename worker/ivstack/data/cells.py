@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ivstack.arrays import Index, Matrix, Vector, group
+from ivstack.arrays import Index, Matrix, Vector, examples, group
 from ivstack.data.sample import Sample
+from ivstack.inference.rank import rounding
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,9 @@ class Control:
     name: str
     levels: int
     """0: a number. 2: a dummy, coded 0 and 1. More: a category, coded from 0."""
+
+    rounding: tuple[float, float] = (0, 0)
+    """The errors of double and of single precision in its values, in standard deviations."""
 
     @property
     def linear_terms(self) -> int:
@@ -49,12 +53,16 @@ def describe(sample: Sample, names: Sequence[str]) -> list[Control]:
     """The controls that vary, in the data's order, so that their order in the spec is moot."""
     columns = []
     for name, values in sample.values.items():
-        if name not in names:
+        if name not in names or name in sample.absorbed:
             continue
         low, high = values.min(), values.max()
         if low < high:
             two_valued = ((values == low) | (values == high)).all()
-            columns.append(Control(name, 2 if two_valued else len(sample.levels.get(name, []))))
+            if levels := 2 if two_valued else len(sample.levels.get(name, [])):
+                columns.append(Control(name, levels))
+            else:
+                double, single = np.divide(rounding(values), values.std()).tolist()
+                columns.append(Control(name, 0, (double, single)))
     return columns
 
 
@@ -64,19 +72,12 @@ class Cells:
     cell: Index
     """Of each row."""
 
-    def holding(self, rows: Index) -> tuple[Index, Index]:
-        """The cells that hold `rows`, in order, and each row's position among them."""
-        cell = self.cell[rows]
-        used = np.bincount(cell) > 0
-        return np.flatnonzero(used), (np.cumsum(used) - 1)[cell]
-
 
 def find_cells(sample: Sample, names: Sequence[str]) -> Cells:
     columns = describe(sample, names)
     dummies_last = sorted(columns, key=lambda column: column.levels == 2)  # Quicker for trees.
     cell = group((sample.values[column.name] for column in dummies_last), sample.size)
-    example = np.empty(cell.max() + 1, np.intp)
-    example[cell] = np.arange(sample.size)
+    example = examples(cell)
     values = np.empty((len(columns), len(example)))
     for at, column in enumerate(columns):
         values[at] = _recode(sample.values[column.name][example], column)

@@ -15,3 +15,8 @@ def draw_folds(rows: int, clusters: Index | None, folds: int, seed: list[int]) -
         return random.permutation(rows) % folds
     labels, cluster = np.unique(clusters, return_inverse=True)
     return (random.permutation(len(labels)) % folds)[cluster]
+
+
+def can_train(rows: Index, units: Index | None) -> bool:
+    """A training set needs enough rows and clusters to be split again, for the penalty."""
+    return len(rows) >= 10 and (units is None or bool(np.ptp(units[rows])))

@@ -8,13 +8,17 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from ivstack.arrays import Mask, Vector, mean_and_spread
+from ivstack.arrays import Mask, mean_and_spread
 from ivstack.data.cells import Cells, find_cells
-from ivstack.data.sample import Sample, select
-from ivstack.design.baseline import Baseline, find_baseline
+from ivstack.data.effects import coefficients
+from ivstack.data.sample import Sample
+from ivstack.data.selection import select
+from ivstack.design.baseline import Baseline, Target
 from ivstack.design.limits import within_limits
 from ivstack.design.names import match_names
 from ivstack.design.scenarios import Scenario, draw_placebos, list_scenarios, name_placebos
+from ivstack.inference.covariance import Covariance
+from ivstack.learners.points import Points
 from ivstack.models import MODELS
 from ivstack.models.base import Arm, Model
 from ivstack_schemas.limits import Limits
@@ -39,6 +43,7 @@ class Design:
     """With names as in the data, and every default filled in."""
     sample: Sample
     _cells: dict[tuple[str, ...], Cells] = field(default_factory=dict)
+    _points: dict[tuple[str, ...], Points] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
@@ -49,26 +54,45 @@ class Design:
             self._cells[key] = find_cells(self.sample, key)
         return self._cells[key]
 
+    def points(self, features: Sequence[str]) -> Points:
+        if (key := tuple(features)) not in self._points:
+            effects = [effect.level for effect in self.sample.effects]
+            self._points[key] = Points(self.cells(key).cell, self.sample.weights, effects)
+        return self._points[key]
+
     def in_arm(self, arm: Arm | None) -> Mask:
-        return self.targets[arm.column] == arm.value if arm else np.ones(self.sample.size, bool)
+        return (
+            self.targets[arm.column].values == arm.value if arm else np.ones(self.sample.size, bool)
+        )
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        sample = self.sample
+        return Covariance.of(
+            sample.size, sample.clusters, coefficients(sample.effects, sample.clusters)
+        )
 
     @cached_property
     def baseline(self) -> Baseline:
-        return find_baseline(self.sample, self.spec, self.cells(self.spec.controls))
+        controls, points = self.cells(self.spec.controls).controls, self.points(self.spec.controls)
+        return Baseline(self.sample, self.spec, controls, points, self.covariance)
 
     @cached_property
     def scenarios(self) -> list[Scenario]:
         return list_scenarios(self.spec, self.baseline.instruments, self._placebos)
 
     @cached_property
-    def targets(self) -> dict[str, Vector]:
+    def targets(self) -> dict[str, Target]:
         """The outcome, the treatments, the instruments and the placebos."""
-        return self.baseline.targets | draw_placebos(self.sample, self.spec, self._placebos)
+        placebos = draw_placebos(self.sample, self.spec, self._placebos)
+        return self.baseline.targets | self.baseline.partial_out(placebos)
 
     @cached_property
     def scales(self) -> dict[str, tuple[float, float]]:
-        """Each target's mean and standard deviation."""
-        return {name: mean_and_spread(y, self.sample.weights) for name, y in self.targets.items()}
+        """Each target's mean and standard deviation, with the fixed effects taken out."""
+        return {
+            name: mean_and_spread(y.within, self.sample.weights) for name, y in self.targets.items()
+        }
 
     @property
     def _placebos(self) -> list[str]:
@@ -79,6 +103,6 @@ def prepare(table: Table, spec: Spec | Mapping[str, Any], limits: Limits | None 
     """Refuses all that can be known without fitting. `limits` default to the environment's."""
     columns = list(table.columns)
     spec = match_names(parse_spec(spec), columns)
-    used = set(spec.columns())
+    used = spec.columns(columns)
     sample = select(table[[name for name in columns if name in used]], spec)
     return Design(within_limits(sample, spec, limits or Limits.load()), sample)

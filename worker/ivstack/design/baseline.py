@@ -1,107 +1,143 @@
 """The model with linear controls: the basis of 2SLS, and of what counts as redundant."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
-from ivstack.arrays import REDUNDANT, Vector, mean_and_spread, sums
-from ivstack.data.cells import Cells
+from ivstack.arrays import REDUNDANT, Vector, mean_and_spread
+from ivstack.data.cells import Controls
 from ivstack.data.sample import Sample
-from ivstack.design.projection import Projection, independent
+from ivstack.inference.covariance import Covariance
+from ivstack.inference.rank import independent, rounding, triangle_of
+from ivstack.learners.points import Points
+from ivstack.learners.polynomial.expansion import Expansion
+from ivstack.learners.polynomial.least_squares import LeastSquares
 from ivstack.learners.polynomial.terms import Dictionary
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_schemas.spec import Spec
 
-FEW_OBSERVATIONS = 5
-
 
 @dataclass(frozen=True)
+class Target:
+    values: Vector
+    within: Vector
+    """With the fixed effects taken out."""
+    residuals: Vector
+    """With the linear controls taken out too."""
+
+
 class Baseline:
-    linear: Projection
-    targets: dict[str, Vector]
-    """The outcome, the treatments and the instruments that are not redundant."""
-    instruments: tuple[str, ...]
-    notes: list[str]
+    """Expands categorical instruments, drops redundant ones, and refuses an undefined model."""
 
+    def __init__(
+        self, sample: Sample, spec: Spec, controls: Controls, points: Points, covariance: Covariance
+    ) -> None:
+        self._sample, self._points = sample, points
+        dictionary = Dictionary.of(controls.columns)
+        self._linear = LeastSquares(Expansion(dictionary, controls, points))
+        self._owners = ["", *(controls.names[term[0][0]] for term in dictionary.terms)]
+        self.slopes = len(self._linear.kept) - 1
+        """The controls' terms that are not redundant."""
 
-def find_baseline(sample: Sample, spec: Spec, cells: Cells) -> Baseline:
-    """Expand categorical instruments, drop redundant ones, and refuse an undefined model."""
-    linear = Projection(
-        Dictionary.of(cells.controls.columns), cells.controls, cells.cell, sample.weights
-    )
-    targets = {name: sample.values[name] for name in [spec.outcome, *spec.treatments]}
-    for names in ([spec.outcome], spec.treatments):
-        kept = _residuals_of_independent({name: targets[name] for name in names}, sample, linear)
-        if lost := [name for name in names if name not in kept]:
-            cause = _dependence(lost[0], targets[lost[0]], "treatments", sample, linear)
+        dummies = {
+            name: sample.values[column] if code is None else 1.0 * (sample.values[column] == code)
+            for name, (column, code) in sample.dummies(spec.instruments).items()
+        }
+        own = {name: sample.values[name] for name in [spec.outcome, *spec.treatments]}
+        self.targets = self.partial_out(own | dummies)
+        """The outcome, the treatments and the instruments."""
+        for names in ([spec.outcome], spec.treatments):
+            for name in self._redundant(names):
+                raise ProblemError(
+                    "collinear",
+                    f"Column {self._cause(name, 'treatments')}, so even 2SLS is undefined. "
+                    "Remove one of these columns.",
+                )
+        lost = self._redundant(list(dummies))
+        self.instruments = tuple(name for name in dummies if name not in lost)
+        if len(self.instruments) < len(spec.treatments):
             raise ProblemError(
                 "collinear",
-                f"Column {cause}, so even 2SLS is undefined. Remove one of these columns.",
+                f"Instrument {self._cause(lost[0], 'instruments')}. That leaves fewer instruments "
+                "than treatments, so even 2SLS is undefined. Remove one of these, or add an "
+                "instrument.",
             )
-    candidates = {
-        name: sample.values[column] if code is None else 1.0 * (sample.values[column] == code)
-        for name, (column, code) in sample.dummies(spec.instruments).items()
-    }
-    kept = _residuals_of_independent(candidates, sample, linear)
-    lost = [name for name in candidates if name not in kept]
-    if len(kept) < len(spec.treatments):
-        cause = _dependence(lost[0], candidates[lost[0]], "instruments", sample, linear)
-        raise ProblemError(
-            "collinear",
-            f"Instrument {cause}. That leaves fewer instruments than treatments, so even 2SLS is "
-            "undefined. Remove a control or add an instrument.",
-        )
-    notes = [f"Dropped linearly redundant instruments: {quoted(lost)}."] if lost else []
-    notes += [*_redundant_controls(spec, linear), *_thin_support(kept, sample)]
-    return Baseline(linear, targets | {name: candidates[name] for name in kept}, tuple(kept), notes)
+        self._refuse_copies(spec.treatments)
+        self._refuse_one_unit(covariance)
+        self.notes = [f"Dropped linearly redundant instruments: {quoted(lost)}."] if lost else []
+        self.notes += self._redundant_controls(spec, controls)
 
+    def partial_out(self, columns: Mapping[str, Vector]) -> dict[str, Target]:
+        within = [self._points.absorb(values) for values in columns.values()]
+        left = list(self._linear.residuals(within)) if columns else []
+        return dict(zip(columns, map(Target, columns.values(), within, left), strict=True))
 
-def _residuals_of_independent(
-    columns: dict[str, Vector], sample: Sample, linear: Projection
-) -> dict[str, Vector]:
-    """Leaves out each column that the controls and the columns before it determine."""
-    left = linear.residuals(list(columns.values()))
-    spreads = np.array([mean_and_spread(values, sample.weights)[1] for values in columns.values()])
-    kept = independent((left * sample.weights) @ left.T / sample.size, spreads**2)
-    return {list(columns)[at]: left[at] for at in kept}
+    def _vanishes(self, name: str, left: Vector) -> bool:
+        weights, values = self._sample.weights, self.targets[name].values
+        least = REDUNDANT * mean_and_spread(values, weights)[1] ** 2 + sum(rounding(values)) ** 2
+        return mean_and_spread(left, weights)[1] ** 2 <= least
 
+    def _redundant(self, names: list[str]) -> list[str]:
+        """Those that the effects, the controls and the columns before them determine."""
+        live = [name for name in names if not self._vanishes(name, self.targets[name].residuals)]
+        kept = []
+        if live:
+            scale, roots = np.sqrt(self._sample.size), np.sqrt(self._sample.weights)
+            factor = triangle_of(np.array([self.targets[name].residuals * roots for name in live]))
+            double, single = scale * np.transpose([rounding(self.targets[n].values) for n in live])
+            errors = double + 1e-10 * np.linalg.norm(factor, axis=0)
+            kept = [live[at] for at in independent(factor, errors, single)[0]]
+        return [name for name in names if name not in kept]
 
-def _dependence(name: str, values: Vector, peers: str, sample: Sample, linear: Projection) -> str:
-    spread = mean_and_spread(values, sample.weights)[1]
-    left = mean_and_spread(linear.residuals([values])[0], sample.weights)[1]
-    if left**2 > REDUNDANT * spread**2:
-        return f"'{name}' is an exact linear function of the controls and other {peers}"
-    slopes = linear.coefficients([values / spread])[0, 1:]
-    used = sorted(set(compress(linear.names, np.abs(slopes) > 1e-5)))
-    return f"'{name}' is an exact linear function of the controls {quoted(used)}"
+    def _cause(self, name: str, peers: str) -> str:
+        target, effects = self.targets[name], quoted(each.name for each in self._sample.effects)
+        if effects and self._vanishes(name, target.within):
+            return f"'{name}' is determined by the fixed effects {effects}"
+        also = f" and the fixed effects {effects}" if effects else ""
+        if not self._vanishes(name, target.residuals):
+            return f"'{name}' is an exact linear function of other {peers}, the controls{also}"
+        parts = np.abs(self._linear.coefficients([target.within])[0]) * self._linear.norms
+        used = {self._owners[at] for at in np.flatnonzero(parts > 1e-5 * parts[1:].max(initial=0))}
+        names = quoted(sorted(used - {""}))
+        return f"'{name}' is an exact linear function of the controls {names}{also}"
 
+    def _refuse_copies(self, treatments: list[str]) -> None:
+        roots, count = np.sqrt(self._sample.weights), len(self.instruments)
+        names = [*self.instruments, *treatments]
+        factor = triangle_of(np.array([self.targets[name].residuals * roots for name in names]))
+        for at, name in enumerate(treatments, count):
+            if np.sum(factor[count:, at] ** 2) <= REDUNDANT * np.sum(factor[:, at] ** 2):
+                raise ProblemError(
+                    "collinear",
+                    f"Treatment '{name}' is a copy, or an exact linear function given the "
+                    f"controls, of the instruments {quoted(self.instruments[:20])}, so the "
+                    "estimate would be least squares. Use an instrument that differs from it.",
+                )
 
-def _redundant_controls(spec: Spec, linear: Projection) -> Iterator[str]:
-    kept = Counter(linear.names)
-    needed = {column.name: column.linear_terms for column in linear.controls.columns}
-    if surplus := [name for name in spec.controls if kept[name] < needed.get(name, 1)]:
-        yield f"The linear stages dropped redundant controls, or levels of them: {quoted(surplus)}."
+    def _refuse_one_unit(self, covariance: Covariance) -> None:
+        """Robust errors compare observations with each other. When one holds all of an
+        instrument's variation, its residual is zero, and the errors come out arbitrarily small."""
+        roots = np.sqrt(self._sample.weights)
+        left = (self.targets[name].residuals * roots for name in self.instruments)
+        if all(covariance.support(each) < 1.5 for each in left):
+            raise ProblemError(
+                "too_few_clusters" if covariance.clusters else "too_few_rows",
+                f"Nearly all the variation in {quoted(self.instruments)} comes from one "
+                f"{'cluster' if covariance.clusters else 'row'}, so no standard error can be "
+                "estimated. Check for an outlier, or use another instrument.",
+            )
 
-
-def _thin_support(residuals: dict[str, Vector], sample: Sample) -> Iterator[str]:
-    """Robust errors compare observations with each other. When one holds all of an instrument's
-    variation, its residual is zero, and the errors and F come out arbitrarily good."""
-    unit, counts = "row" if sample.clusters is None else "cluster", {}
-    for name, left in residuals.items():
-        shares = sample.weights * (left / np.abs(left).max()) ** 2
-        shares = shares if sample.clusters is None else sums(sample.clusters, shares)
-        counts[name] = shares.sum() ** 2 / (shares @ shares)
-    if max(counts.values()) < 1.5:
-        raise ProblemError(
-            "too_few_rows" if sample.clusters is None else "too_few_clusters",
-            f"Nearly all the variation in {quoted(counts)} comes from one {unit}, so no standard "
-            "error can be estimated. Check for an outlier, or use another instrument.",
-        )
-    if thin := [name for name, count in counts.items() if count < FEW_OBSERVATIONS]:
-        yield (
-            f"The variation in {quoted(thin)} comes from fewer than {FEW_OBSERVATIONS} {unit}s in "
-            "effect, so the standard errors and F may be far too optimistic."
-        )
+    def _redundant_controls(self, spec: Spec, controls: Controls) -> Iterator[str]:
+        kept = Counter(self._owners[at] for at in self._linear.kept)
+        for effect in self._sample.effects:
+            for name in effect.controls:
+                kept[name] += max(effect.levels - 1, 1)
+        needed = {column.name: column.linear_terms for column in controls.columns}
+        if surplus := [name for name in spec.controls if kept[name] < needed.get(name, 1)]:
+            others = "other controls" + (" or the fixed effects" if self._sample.effects else "")
+            yield (
+                f"The linear stages dropped controls, or levels of them, that {others} "
+                f"determine: {quoted(surplus)}."
+            )

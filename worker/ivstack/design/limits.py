@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ivstack.data.cells import Control, describe
+from ivstack.data.effects import coefficients
 from ivstack.data.sample import Sample
 from ivstack.design.scenarios import list_scenarios, name_placebos
 from ivstack.learners import KINDS
@@ -44,6 +45,7 @@ def within_limits(sample: Sample, spec: Spec, limits: Limits) -> Spec:
         }
     )
     fits, splits = fold_fits(sample, spec), spec.folds * spec.repetitions
+    splits *= 1 if sample.crossed is None else spec.folds
     advice = "Lower 'repetitions' or 'folds', or use fewer or smaller learners."
     limits.check("max_fits", len(fits) * splits, "fits", advice)
     training = sample.size * (1 - 1 / spec.folds)
@@ -82,17 +84,23 @@ def _check_design(sample: Sample, spec: Spec, columns: list[Control], limits: Li
             f"({len(spec.treatments)}). Each treatment needs an instrument.",
         )
     linear = sum(column.linear_terms for column in columns)
-    largest = max(sample.levels, key=lambda name: len(sample.levels[name]), default=None)
+    largest = max(
+        (n for n in sample.levels if n not in sample.absorbed),
+        key=lambda name: len(sample.levels[name]),
+        default=None,
+    )
     advice = "Use fewer."
     if largest:
         advice = f"The largest category, '{largest}', has {len(sample.levels[largest]):,} levels."
     limits.check("max_instruments", instruments, "instruments, counting dummies", advice)
     limits.check("max_linear_terms", linear, "controls, counting dummies", advice)
-    if sample.size <= linear + instruments + 1:
+    effects = coefficients(sample.effects, clusters=[])
+    if sample.size <= linear + instruments + effects:
+        levels = f", {effects} fixed effects" if sample.effects else ""
         raise ProblemError(
             "too_few_rows",
-            f"Too few rows: {sample.size} for {linear} controls and {instruments} instruments, "
-            f"counting dummies. {advice}",
+            f"Too few rows: {sample.size} for {linear} controls{levels} and {instruments} "
+            f"instruments, counting dummies. {advice}",
         )
     placebo = spec.checks.placebo.columns if spec.checks.placebo else []
     if categories := [name for name in placebo if name in sample.levels]:

@@ -6,7 +6,7 @@ from ivstack.data.naming import repeated, unused
 from ivstack_schemas.learners import Learner
 from ivstack_schemas.problem import ProblemError, did_you_mean, quoted
 from ivstack_schemas.result import STACKING, TWO_SLS
-from ivstack_schemas.spec import Placebo, Spec
+from ivstack_schemas.spec import Placebo, Spec, parts
 
 Matcher = Callable[[str, Iterable[str]], list[str]]
 
@@ -26,16 +26,21 @@ def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
     }
     design = {
         field: column(field, [name])[0]
-        for field in ("cluster", "weights", "fold_column")
+        for field in ("weights", "fold_column")
         if (name := getattr(spec, field))
     }
+    groups = {
+        field: ["^".join(column(field, parts(name, columns))) for name in names]
+        for field, names in [("fixed_effects", spec.fixed_effects), ("cluster", spec.cluster_names)]
+    }
     _refuse_two_roles(roles)
-    for field, name in design.items():  # A control may also weight, cluster or split the rows.
-        _refuse_two_roles({"outcome": roles["outcome"], field: [name]})
-        _refuse_two_roles({"treatments": roles["treatments"], field: [name]})
+    for field, names in (groups | {field: [name] for field, name in design.items()}).items():
+        for role in ("outcome", "treatments"):  # A control may also have one of these roles.
+            _refuse_two_roles({role: roles[role], field: names})
     subset = column("subset", spec.subset)
     control = _matcher(roles["controls"], "one of the job's controls")
-    regressor = _matcher(roles["controls"] + roles["instruments"], "a control or an instrument")
+    regressors = [*roles["controls"], *roles["instruments"], *groups["fixed_effects"]]
+    regressor = _matcher(list(dict.fromkeys(regressors)), "a control or an instrument")
     forbidden = [control("forbidden_interactions", names) for names in spec.forbidden_interactions]
     for field, names in [("subset", subset), *(("forbidden_interactions", s) for s in forbidden)]:
         _refuse_two_roles({field: names})
@@ -49,6 +54,10 @@ def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
         | design
         | {
             "outcome": roles["outcome"][0],
+            "fixed_effects": groups["fixed_effects"],
+            "cluster": groups["cluster"][0]
+            if isinstance(spec.cluster, str)
+            else groups["cluster"] or None,
             "categorical": regressor("categorical", spec.categorical),
             "forbidden_interactions": forbidden,
             "subset": dict(zip(subset, spec.subset.values(), strict=True)),

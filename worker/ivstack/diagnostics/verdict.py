@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
+from ivstack.inference import strength
+from ivstack.inference.covariance import Covariance
 from ivstack_schemas.problem import quoted
 from ivstack_schemas.result import Estimate, FirstStage, Status, Verdict
+from ivstack_schemas.spec import Spec
 
 COLLAPSED = 0.02
 """An instrument has collapsed when a fit leaves less than this share of the variance that a
 linear fit leaves. A sound instrument that the controls explain by 90% leaves 0.1 or more."""
 
-WEAK_F = 10
+LEAST_COVERAGE = 0.9
+"""An instrument rests on too few rows or clusters when a 95% interval would cover less."""
 
 
 @dataclass(frozen=True)
@@ -24,20 +28,22 @@ class Diagnosis:
     cure: list[list[str]]
 
 
-def strength(first_stage: FirstStage) -> float:
+def least_f(first_stage: FirstStage) -> float:
     """The lower of the plain and the conditional F; zero when undefined."""
     plain, conditional = first_stage.f_statistic or 0.0, first_stage.conditional_f_statistic
     return plain if conditional is None else min(plain, conditional)
 
 
-def row_status(first_stage: FirstStage) -> Status:
-    return "weak" if strength(first_stage) < WEAK_F else "identified"
+def row_status(stage: strength.FirstStage, covariance: Covariance) -> Status:
+    sound = stage.is_strong and covariance.coverage(stage.support) >= LEAST_COVERAGE
+    return "identified" if sound else "weak"
 
 
 def judge(
-    diagnosis: Diagnosis, learners_ratio: float, stack: list[Estimate], controls: list[str]
+    diagnosis: Diagnosis, learners_ratio: float, stack: list[Estimate], spec: Spec
 ) -> Verdict:
     """`learners_ratio` is the least that any of the job's own learners left."""
+    controls = spec.controls
     left = min(diagnosis.ratio, learners_ratio)
     if left < COLLAPSED:
         suspects = diagnosis.controls or controls
@@ -50,22 +56,32 @@ def judge(
             suggested_forbidden_interactions=cure,
             variation_left=left,
         )
-    weakest = min(stack, key=lambda row: strength(row.first_stage))
-    stage = weakest.first_stage
+    weakest = min(stack, key=lambda row: (row.status != "weak", least_f(row.first_stage)))
+    stage, f = weakest.first_stage, least_f(weakest.first_stage)
     kind = "effective" if len(stage.coefficients) > 1 else "robust"
-    if strength(stage) != (stage.f_statistic or 0.0):
+    if f != (stage.f_statistic or 0.0):
         kind = "conditional"
     subject = f" for '{weakest.treatment}'" if len(stack) > 1 else ""
-    fact = f"the {kind} first-stage F{subject} is {strength(stage):,.{_digits(strength(stage))}f}"
-    if weakest.status == "weak":
-        message = (
-            f"The instrument is weak: {fact}, under {WEAK_F}. The estimate may be biased and its "
-            "standard error too small. Report the Anderson-Rubin set, which stays valid."
-        )
-    else:
+    fact = f"the {kind} first-stage F{subject} is {f:,.{_digits(f)}f}"
+    advice = "Report the Anderson-Rubin set, which stays valid."
+    if weakest.anderson_rubin is None:
+        advice = "The Anderson-Rubin set is undefined: it needs more clusters than instruments."
+    if weakest.status == "identified":
         message = (
             f"No fit rebuilt the instrument from the controls, and {fact}. Whether it affects "
             "the outcome only through the treatment (exclusion) cannot be tested."
+        )
+    elif stage.support and stage.critical_value and f >= stage.critical_value:
+        message = (
+            f"The instrument rests on too few {'clusters' if spec.cluster else 'rows'}: its "
+            f"variation is worth about {stage.support:.1f} of them. So although {fact}, that and "
+            f"the standard error cannot be trusted. {advice}"
+        )
+    else:
+        needed = f", under {stage.critical_value:.1f}" if stage.critical_value else ""
+        message = (
+            f"The instrument is weak: {fact}{needed}. The estimate may be biased and its "
+            f"standard error too small. {advice}"
         )
     return Verdict(status=weakest.status, message=message, variation_left=left)
 

@@ -9,7 +9,10 @@ from ivstack.arrays import Vector
 from ivstack.inference.anderson_rubin import Intervals, confidence_set
 from ivstack.inference.covariance import Covariance
 from ivstack.inference.reduced_form import Moments, ReducedForm
-from ivstack.inference.two_stage import ChiSquare, FirstStage, first_stage, is_defined, two_stage
+from ivstack.inference.strength import FirstStage, first_stage
+from ivstack.inference.two_stage import ChiSquare, hansen_j, is_defined, two_stage
+
+UNITS_PER_INSTRUMENT = 10
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,18 @@ def infer(moments: Moments, weights: Vector, covariance: Covariance, level: floa
     form = ReducedForm(moments, weights, covariance)
     if not is_defined(form):
         unknown = np.full(len(moments.instruments), np.nan)
-        stage = FirstStage(unknown, unknown, math.nan, math.nan)
+        stage = FirstStage(unknown, unknown)
         return [Effect(math.nan, math.nan, stage)] * len(moments.treatments)
-    estimates, errors, test = two_stage(form)
+    estimates, errors, influence = two_stage(form)
+    stages = [first_stage(form, at, each) for at, each in enumerate(influence)]
+    # J rejects too often when the instruments are weak, and never when they are too many.
+    enough = covariance.units >= UNITS_PER_INSTRUMENT * len(form.instruments)
+    test = hansen_j(form, estimates) if enough and all(s.is_strong for s in stages) else None
     return [
         Effect(
             estimates[at],
             errors[at],
-            first_stage(form, at),
+            stages[at],
             confidence_set(form, at, estimates, errors, level),
             test,
         )

@@ -1,8 +1,10 @@
 """The robust Anderson-Rubin confidence set, which stays valid however weak the instruments are.
 
-A value θ is accepted when the robust Wald test does not reject that the instruments have no
-effect on outcome - θ·treatments: AR(θ) = g'V⁻¹g ≤ c, for coefficients g with covariance V and
-the chi-squared quantile c with one degree of freedom per instrument.
+A value θ is accepted when the robust score test does not reject that the instruments have no
+effect on outcome - θ·treatments: AR(θ) = g'V⁻¹g ≤ c, for coefficients g and the chi-squared
+quantile c with one degree of freedom per instrument. V is g's covariance under that null. Taken
+from the regression's residuals instead, it is far too small when instruments are many beside the
+clusters, or rest on few rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,7 +34,7 @@ def confidence_set(
     # Contrasts of (outcome, treatments): the estimate, and one standard error of each treatment.
     centre, steps = np.r_[1, -estimates], -np.diag(np.r_[0, errors])[1:]
     step, others = steps[treatment], np.delete(steps, treatment, axis=0)
-    if not errors.all() or whitener(form.covariance_of(centre, centre)).shape[1] < count:
+    if not errors.all() or whitener(form.null_covariance_of(centre, centre)).shape[1] < count:
         return None
 
     def excess(distance: float) -> float:
@@ -59,11 +61,11 @@ def union_where(edges: Sequence[float], holds: Callable[[float], bool]) -> Inter
 
 def _exact_roots(form: ReducedForm, centre: Vector, step: Vector, critical: float) -> list[float]:
     """AR = c where c·V - gg' is singular, a quadratic eigenvalue problem in the distance."""
-    scale = np.trace(form.covariance_of(centre, centre))
+    scale = np.trace(form.null_covariance_of(centre, centre))
 
     def term(left: Vector, right: Vector) -> Matrix:
         outer = np.outer(left @ form.coefficients, right @ form.coefficients)
-        return (critical * form.covariance_of(left, right) - outer) / scale
+        return (critical * form.null_covariance_of(left, right) - outer) / scale
 
     constant, square = term(centre, centre), term(step, step)
     linear = term(centre, step) + term(step, centre)
@@ -85,15 +87,15 @@ def _scan(excess: Callable[[float], float]) -> list[float]:
 def _least_statistic(form: ReducedForm, span: Matrix) -> float:
     """The least AR over the contrasts that the rows of `span` generate. AR ignores scale."""
     # Start from LIML, the minimiser under homoskedasticity.
-    variances = span @ np.einsum("abii->ab", form.covariance) @ span.T
+    variances = span @ np.einsum("abii->ab", form.null_covariance) @ span.T
     span = whitener(variances).T @ span
     slopes = span @ form.coefficients
     start = np.linalg.eigh(slopes @ slopes.T)[1][:, 0]
 
     def statistic(mix: Vector) -> tuple[float, Vector]:
         contrast = mix @ span
-        solved = np.linalg.lstsq(form.covariance_of(contrast, contrast), mix @ slopes)[0]
-        drift = np.einsum("abij,b,i,j->a", form.covariance, contrast, solved, solved)
+        solved = np.linalg.lstsq(form.null_covariance_of(contrast, contrast), mix @ slopes)[0]
+        drift = np.einsum("abij,b,i,j->a", form.null_covariance, contrast, solved, solved)
         return float(mix @ slopes @ solved), 2 * (slopes @ solved - span @ drift)
 
     return statistic(start)[0] if len(span) == 1 else minimize(statistic, start, jac=True).fun

@@ -1,28 +1,74 @@
-"""How the rows depend on each other, for every standard error, test and confidence set."""
+"""How the rows depend on each other, for every standard error, test and confidence set.
 
+The conventions are those of R's fixest, and with no fixed effects those of Stata.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtr, stdtrit
 
-from ivstack.arrays import Index, Matrix, sums
+from ivstack.arrays import Index, Matrix, Vector, group, sums
 
 
 @dataclass(frozen=True)
 class Covariance:
     rows: int
-    clusters: Index | None
+    clusters: Sequence[Index]
+    """None, one or two."""
+    pairs: Index | None
+    """With two, each row's pair of clusters."""
     absorbed: int
-    """The coefficients spent on the controls, counting the intercept."""
+    """The coefficients spent on the controls and effects, counting the intercept."""
 
-    def totals(self, scores: Matrix) -> Matrix:
-        """(scores, rows) summed within clusters."""
-        clusters = self.clusters
-        return scores if clusters is None else np.array([sums(clusters, row) for row in scores])
+    @classmethod
+    def of(cls, rows: int, clusters: Sequence[Index], absorbed: int) -> "Covariance":
+        return cls(rows, clusters, group(clusters, rows) if len(clusters) == 2 else None, absorbed)
 
-    def correction(self, slopes: int) -> float:
-        """HC1's n/(n-k), or Stata's G/(G-1)·(n-1)/(n-k) for G clusters."""
-        free = self.rows - self.absorbed - slopes
-        if self.clusters is None:
-            return self.rows / free
-        count = self.clusters.max() + 1
-        return count / (count - 1) * (self.rows - 1) / free
+    @property
+    def units(self) -> int:
+        """The number of clusters, the smaller if there are two; or else of rows."""
+        return min((int(each.max()) + 1 for each in self.clusters), default=self.rows)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Of t: G − 1 with G clusters. Otherwise it is normal."""
+        return self.units - 1 if self.clusters else np.inf
+
+    def meat(self, scores: Matrix) -> Matrix:
+        """The covariance of the sums of `scores`, (scores, rows), with no small-sample factor.
+
+        Two-way, it is V₁ + V₂ − V₁₂ (Cameron, Gelbach and Miller 2011). That can give a
+        combination a negative variance, and is then replaced by V₁ + V₂, which is conservative.
+        """
+        if not self.clusters:
+            return scores @ scores.T
+        total = np.sum([_clustered(scores, each) for each in self.clusters], axis=0)
+        if self.pairs is None:
+            return total
+        exact, scale = total - _clustered(scores, self.pairs), np.sqrt(np.diag(total)) + 1e-300
+        return exact if np.linalg.eigvalsh(exact / scale / scale[:, None])[0] > -1e-12 else total
+
+    def of_sums(self, scores: Matrix, slopes: int) -> Matrix:
+        """`meat` times HC1's n/(n−K), or G/(G−1)·(n−1)/(n−K) with clusters."""
+        free = max(self.rows - self.absorbed - slopes, 1)
+        return self.units / (self.units - 1) * (self.rows - 1) / free * self.meat(scores)
+
+    def support(self, influence: Vector) -> float:
+        """The number of equal rows or clusters that an estimate's `influence` is worth
+        (Carter, Schnepel and Steigerwald 2017, with independent errors)."""
+        shares = (influence / np.abs(influence).max()) ** 2
+        totals = [sums(each, shares) for each in self.clusters] or [shares]
+        return min(each.sum() ** 2 / (each @ each) for each in totals)
+
+    def coverage(self, support: float) -> float:
+        """Of a 95% interval, were its variance estimated from `support` equal units alone."""
+        shrinkage = (1 - 1 / support) / (1 - 1 / self.units)
+        margin = stdtrit(self.degrees_of_freedom, 0.975) * np.sqrt(max(shrinkage, 0))
+        return 2 * stdtr(max(support - 1, 1e-9), margin) - 1
+
+
+def _clustered(scores: Matrix, clusters: Index) -> Matrix:
+    totals = np.array([sums(clusters, row) for row in scores])
+    return totals @ totals.T

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ivstack.arrays import Matrix, Vector, whitener
+from ivstack.arrays import Matrix, Vector
 from ivstack.inference.covariance import Covariance
+from ivstack.inference.rank import orthonormalizer
 
 
 @dataclass(frozen=True)
@@ -33,25 +34,29 @@ class ReducedForm:
         columns *= np.sqrt(weights)
         self.targets: Matrix = columns[:split]
         """The outcome, then the treatments."""
-        self.basis = whitener(columns[split:] @ columns[split:].T, norms)
+        self.basis = orthonormalizer(columns[split:], 1e-10 * norms)
         """Turns coefficients of `instruments` into those of the original instruments."""
         self.instruments: Matrix = np.dot(self.basis.T, columns[split:])
         self.coefficients: Matrix = self.targets @ self.instruments.T
         """(targets, instruments)"""
 
-    def scores(self, errors: Vector) -> Matrix:
-        """The instruments times `errors`, summed within clusters: (instruments, clusters)."""
-        return self.dependence.totals(self.instruments * errors)
+    def covariance_of(self, contrast: Vector) -> Matrix:
+        """Of `contrast @ coefficients`, from the residuals of that regression."""
+        # A perfect fit leaves no error; the factor keeps its F finite.
+        errors = (
+            contrast @ self.targets - (1 - 1e-12) * contrast @ self.coefficients @ self.instruments
+        )
+        return self.dependence.of_sums(self.instruments * errors, len(self.instruments))
 
     @cached_property
-    def covariance(self) -> Matrix:
-        """Of `coefficients`, robust: (targets, targets, instruments, instruments)."""
-        # An instrument that equals its treatment leaves no error; the factor keeps its F finite.
-        errors = self.targets - np.dot((1 - 1e-12) * self.coefficients, self.instruments)
-        scores = [self.scores(row) for row in errors]
-        products = np.array([[left @ right.T for right in scores] for left in scores])
-        return self.dependence.correction(len(self.instruments)) * products
+    def null_covariance(self) -> Matrix:
+        """Of `coefficients`, (targets, targets, instruments, instruments). A contrast of it is the
+        covariance under the null that the instruments do not predict that contrast of targets."""
+        targets, count = len(self.targets), len(self.instruments)
+        scores = (self.targets[:, None] * self.instruments).reshape(targets * count, -1)
+        joint = self.dependence.of_sums(scores, slopes=0)
+        return joint.reshape(targets, count, targets, count).swapaxes(1, 2)
 
-    def covariance_of(self, left: Vector, right: Vector) -> Matrix:
+    def null_covariance_of(self, left: Vector, right: Vector) -> Matrix:
         """Between `left @ coefficients` and `right @ coefficients`."""
-        return np.einsum("a,b,abij->ij", left, right, self.covariance)
+        return np.einsum("a,b,abij->ij", left, right, self.null_covariance)

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from ivstack.arrays import Vector
 from ivstack.inference import Effect
 from ivstack.inference.anderson_rubin import Intervals, union_where
-from ivstack.inference.two_stage import ChiSquare, FirstStage
+from ivstack.inference.strength import FirstStage
+from ivstack.inference.two_stage import ChiSquare
 
 
 def pool(effects: Sequence[Effect]) -> Effect:
@@ -23,9 +24,11 @@ def pool(effects: Sequence[Effect]) -> Effect:
             *aggregate([s.coefficients for s in stages], [s.std_errors for s in stages]),
             _median(stage.f_statistic for stage in stages),
             _median(stage.conditional_f_statistic for stage in stages),
+            _median(stage.critical_value for stage in stages),
+            _median(stage.support for stage in stages),
         ),
         _majority([effect.anderson_rubin for effect in effects]),
-        _median_test([e.overidentification for e in effects if e.overidentification]),
+        _median_test([effect.overidentification for effect in effects]),
     )
 
 
@@ -40,8 +43,9 @@ def _median(values: Iterable[float]) -> float:
     return median(known) if known else math.nan
 
 
-def _median_test(tests: list[ChiSquare]) -> ChiSquare | None:
-    if not tests:
+def _median_test(found: list[ChiSquare | None]) -> ChiSquare | None:
+    tests = [test for test in found if test]
+    if 2 * len(tests) <= len(found):
         return None
     spare = max(test.degrees_of_freedom for test in tests)
     return ChiSquare(_median(test.statistic for test in tests), spare)

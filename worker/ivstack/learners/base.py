@@ -9,6 +9,7 @@ from ivstack.arrays import Index, Matrix, Vector
 from ivstack.data.cells import Control, Controls
 from ivstack.data.folds import draw_folds
 from ivstack.learners.constraints import Pairs
+from ivstack.learners.points import Points
 from ivstack_schemas.limits import Limits
 
 INNER_FOLDS = 10
@@ -22,12 +23,19 @@ class Training:
     forbidden: Pairs
     cell: Index
     weights: Vector
-    clusters: Index | None
+    units: Index | None
+    """What inner folds keep whole."""
     seed: list[int]
+    effects: Sequence[Index] = ()
+    """With M for taking these out, a learner minimises |M(target − prediction)|²."""
+
+    @cached_property
+    def points(self) -> Points:
+        return Points(self.cell, self.weights, self.effects)
 
     @cached_property
     def inner_folds(self) -> Index:
-        return draw_folds(len(self.cell), self.clusters, INNER_FOLDS, self.seed)
+        return draw_folds(len(self.cell), self.units, INNER_FOLDS, self.seed)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from ivstack.crossfit.plan import Plan
 from ivstack.crossfit.residuals import CrossFit
 from ivstack.results.analysis import Analyst
 from ivstack.results.cautions import cautions
-from ivstack_schemas.result import STACKING, Check, Provenance, Result
+from ivstack_schemas.result import STACKING, Check, FixedEffect, Provenance, Result
 
 
 def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
@@ -17,12 +17,10 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
         scenario: Analyst(design, scenario, outputs.diagnosis(plan.probe(scenario)))
         for scenario in dict.fromkeys(design.scenarios)
     }
-    absorbed: set[str] = set()
     for repetition in range(design.spec.repetitions):
         cross_fit = CrossFit(plan, repetition, outputs)
         for scenario, analyst in analysts.items():
             analyst.add(cross_fit.stack(scenario))
-        absorbed |= cross_fit.absorbed
     posted, *others = design.scenarios
     main, analyst = analysts[posted].finish(), analysts[posted]
     checks = [
@@ -39,12 +37,24 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
         **dict(main),
         headline=None if main.verdict.status == "collapsed" else stack,
         rows_used=sample.size,
-        rows_dropped=sample.rows_in_data - sample.rows_outside_subset - sample.size,
+        rows_dropped=sample.rows_in_data
+        - sample.rows_outside_subset
+        - sample.rows_singleton
+        - sample.size,
         rows_dropped_by_column=sample.dropped_by_column,
         rows_outside_subset=sample.rows_outside_subset,
-        clusters=None if sample.clusters is None else sample.clusters.max() + 1,
+        rows_singleton=sample.rows_singleton,
+        clusters=design.covariance.units if sample.clusters else None,
+        clusters_by_column={
+            name: codes.max() + 1
+            for name, codes in zip(design.spec.cluster_names, sample.clusters, strict=True)
+        },
+        fixed_effects=[
+            FixedEffect(name=effect.name, levels=effect.levels, reason=effect.reason or None)
+            for effect in sample.effects
+        ],
         confidence_level=design.spec.confidence_level,
         checks=checks,
-        warnings=list(cautions(design, main, checks, sorted(absorbed), missed)),
+        warnings=list(cautions(design, main, checks, missed)),
         provenance=Provenance(data_sha256=data_sha256, versions=versions()),
     )

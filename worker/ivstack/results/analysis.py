@@ -41,15 +41,11 @@ class Analyst:
         """By estimator: the least share of the linear fit's residual variance that it left, over
         all linear combinations of the identifying columns."""
 
-        sample, roles, linear = design.sample, scenario.roles, design.baseline.linear
-        self._covariance = Covariance(sample.size, sample.clusters, absorbed=1)
-        names = [roles.outcome, *roles.treatments, *roles.instruments]
-        left = dict(zip(names, linear.residuals([design.targets[n] for n in names]), strict=True))
-        self._infer(
-            TWO_SLS,
-            pliv.moments(roles, design.targets, left),
-            replace(self._covariance, absorbed=linear.rank),
-        )
+        self._values = {name: target.values for name, target in design.targets.items()}
+        left = {name: target.residuals for name, target in design.targets.items()}
+        absorbed = design.covariance.absorbed + design.baseline.slopes
+        linear = pliv.moments(scenario.roles, self._values, left)
+        self._infer(TWO_SLS, linear, replace(design.covariance, absorbed=absorbed))
         self._linear_whitener = whitener(self._gram(left))
 
     def add(self, stacks: dict[str, Stacked]) -> None:
@@ -69,13 +65,20 @@ class Analyst:
             relative = self._linear_whitener.T @ self._gram(left) @ self._linear_whitener
             self.ratios[estimator].append(max(np.linalg.eigvalsh(relative).min(initial=1), 0))
             if len(left) == len(stacks):
-                moments = self._design.model.moments(self._roles, self._design.targets, left)
-                self._infer(estimator, moments, self._covariance)
+                moments = self._design.model.moments(self._roles, self._values, left)
+                self._infer(estimator, moments, self._design.covariance)
 
     def finish(self) -> Analysis:
         spec, instruments = self._design.spec, self._roles.instruments
         rows = [
-            make_row(estimator, name, instruments, effects, spec.confidence_level)
+            make_row(
+                estimator,
+                name,
+                instruments,
+                effects,
+                self._design.covariance,
+                spec.confidence_level,
+            )
             for estimator, repetitions in self._effects.items()
             for name, *effects in zip(spec.treatments, *repetitions, strict=True)
         ]
@@ -83,7 +86,7 @@ class Analyst:
             self.diagnosis,
             min(float(np.median(ratios)) for ratios in self.ratios.values()),
             [row for row in rows if row.estimator == STACKING],
-            spec.controls,
+            spec,
         )
         for row in rows:
             if verdict.status == "collapsed" and row.estimator != TWO_SLS:
@@ -105,7 +108,7 @@ class Analyst:
     def _nuisance_fit(self, name: str) -> NuisanceFit:
         design, nuisance = self._design, self._nuisances[name]
         weights = design.sample.weights * design.in_arm(nuisance.train_on)
-        spread = mean_and_spread(design.targets[nuisance.target], weights)[1]
+        spread = mean_and_spread(design.targets[nuisance.target].within, weights)[1]
 
         def quality(estimator: str) -> dict[str, float]:
             mspe = np.mean(self._errors[name, estimator])

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from scipy.special import ndtr, ndtri
+from scipy.special import stdtr, stdtrit
 
 from ivstack.diagnostics.verdict import row_status
 from ivstack.inference import Effect
+from ivstack.inference.covariance import Covariance
 from ivstack.inference.repetitions import pool
 from ivstack_schemas.result import (
     Coefficient,
@@ -22,16 +23,20 @@ def make_row(
     treatment: str,
     instruments: Sequence[str],
     effects: Sequence[Effect],
+    covariance: Covariance,
     level: float,
 ) -> Estimate:
     pooled = pool(effects)
     estimate, error, first = pooled.estimate, pooled.std_error, pooled.first_stage
     spans, test = pooled.anderson_rubin, pooled.overidentification
-    margin = ndtri((1 + level) / 2) * error
+    freedom = covariance.degrees_of_freedom
+    margin = stdtrit(freedom, (1 + level) / 2) * error
     slopes = zip(instruments, first.coefficients, first.std_errors, strict=True)
     stage = FirstStage(
         f_statistic=first.f_statistic,
         conditional_f_statistic=first.conditional_f_statistic,
+        critical_value=first.critical_value,
+        support=first.support,
         coefficients=[Coefficient(instrument=z, estimate=b, std_error=se) for z, b, se in slopes],
     )
     return Estimate(
@@ -39,9 +44,9 @@ def make_row(
         treatment=treatment,
         estimate=estimate,
         std_error=error,
-        p_value=2 * ndtr(-abs(estimate / error)) if error else None,
+        p_value=2 * stdtr(freedom, -abs(estimate / error)) if error else None,
         confidence_interval=Interval(lower=estimate - margin, upper=estimate + margin),
-        status=row_status(stage),
+        status=row_status(first, covariance),
         first_stage=stage,
         anderson_rubin=None if spans is None else [Interval(lower=a, upper=b) for a, b in spans],
         overidentification=test and Overidentification(**vars(test), p_value=test.p_value),

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ivstack.diagnostics.verdict import WEAK_F, strength
+from ivstack.diagnostics.verdict import least_f
 from ivstack.tables.numbers import number, with_error
 from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Result, Status
 from ivstack_schemas.spec import Spec
 
 _MEANINGS: dict[Status, str] = {
-    "weak": f"the first-stage F is under {WEAK_F}; use the Anderson-Rubin set",
+    "weak": "the first stage is too weak for this standard error; use the Anderson-Rubin set",
     "collapsed": "the controls determine the instrument, and the number is noise",
 }
 
@@ -42,7 +42,7 @@ def _cells(row: Estimate) -> dict[str, Cell]:
     if not others:
         found["First stage"] = Cell(*with_error(first.estimate, first.std_error))
     undefined = row.first_stage.f_statistic is None
-    return found | {"F": Cell(number(None if undefined else strength(row.first_stage)))}
+    return found | {"F": Cell(number(None if undefined else least_f(row.first_stage)))}
 
 
 def make_table(title: str, treatment: str, sides: Sequence[tuple[str, Analysis]]) -> Table:
@@ -85,6 +85,15 @@ def legend(result: Result) -> dict[Status, str]:
 
 def note(result: Result) -> str:
     rows = f"{result.rows_used:,} rows"
-    if result.clusters:
-        return f"Clustered standard errors in brackets. {rows} in {result.clusters:,} clusters."
-    return f"Robust standard errors in brackets. {rows}."
+    if len(result.clusters_by_column) > 1:
+        counts = " and ".join(f"{n:,} of {name}" for name, n in result.clusters_by_column.items())
+        text = f"Two-way clustered standard errors in brackets. {rows} in clusters: {counts}."
+    elif result.clusters:
+        text = f"Clustered standard errors in brackets. {rows} in {result.clusters:,} clusters."
+    else:
+        text = f"Robust standard errors in brackets. {rows}."
+    if effects := [f"{effect.name} ({effect.levels:,})" for effect in result.fixed_effects]:
+        text += f" Fixed effects: {', '.join(effects)}."
+    if result.rows_singleton:
+        text += f" {result.rows_singleton:,} singletons dropped."
+    return text

@@ -1,18 +1,23 @@
 """Whether the controls determine an instrument, which of them do, and what would cure it."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 
-from ivstack.arrays import Index, Vector
+from ivstack.arrays import Index, Vector, group
 from ivstack.data.cells import Cells, Controls
+from ivstack.data.effects import singletons
 from ivstack.data.folds import draw_folds
+from ivstack.data.sample import Sample
 from ivstack.diagnostics.probe.rebuild import Rebuilder, Rebuilt
 from ivstack.diagnostics.verdict import COLLAPSED, Diagnosis
+from ivstack.inference.absorption import Absorber
 from ivstack.learners.constraints import forbidden_pairs
 
 ROWS = 10_000
+RUN = 50
 HELD_OUT_FOLDS = 3
 CONFIRMED = 0.5
 """An in-sample collapse counts only if the ratio is under this on held-out rows or clusters."""
@@ -23,22 +28,23 @@ Sets = Sequence[Sequence[str]]
 
 
 def diagnose(
-    cells: Cells,
-    instruments: dict[str, Vector],
-    clusters: Index | None,
-    forbidden: Sets,
-    seed: int,
+    sample: Sample, cells: Cells, instruments: dict[str, Vector], forbidden: Sets, seed: int
 ) -> Diagnosis:
-    controls, cell = cells.controls, cells.cell
-    rows = np.random.default_rng(seed).choice(len(cell), min(len(cell), ROWS), replace=False)
-    unit = np.arange(len(rows)) if clusters is None else clusters[rows]
-    sampled = controls.take(cell[rows])
+    rows = _draw_rows(sample, np.random.default_rng(seed))
+    if len(rows) == 0:
+        return Diagnosis(ratio=1, collapsed=[], controls=[], cure=[])
+    unit = np.arange(len(rows)) if sample.units is None else sample.units[rows]
+    sampled, effects = (
+        cells.controls.take(cells.cell[rows]),
+        [e.level[rows] for e in sample.effects],
+    )
+    absorber = Absorber(effects, np.ones(len(rows))) if effects else None
     ratios, collapsed = [], []
     suspects: set[str] = set()
     culprits: set[str] = set()
     cure: list[list[str]] | None = [list(names) for names in forbidden]
     for name, values in instruments.items():
-        probe = _Probe(sampled, (values[rows] - values.mean()) / values.std(), unit, seed)
+        probe = _Probe(sampled, (values[rows] - values.mean()) / values.std(), unit, absorber, seed)
         found = probe.judge(forbidden)
         ratios.append(found.ratio)
         suspects.update(found.names)
@@ -55,10 +61,31 @@ def diagnose(
     )
 
 
+def _draw_rows(sample: Sample, random: np.random.Generator) -> Index:
+    """With fixed effects, in runs from the finest one's groups, so that they can be absorbed."""
+    if not sample.effects:
+        return random.choice(sample.size, min(sample.size, ROWS), replace=False)
+    finest = max((effect.level for effect in sample.effects), key=np.max)
+    rows = np.flatnonzero(random.permutation(finest.max() + 1)[finest] < ROWS)
+    rows = random.permutation(rows)
+    run = pd.Series(rows).groupby(finest[rows]).cumcount().to_numpy() // RUN
+    runs = group([finest[rows], run], len(rows))
+    rows = rows[np.argsort(random.permutation(runs.max() + 1)[runs], kind="stable")[:ROWS]]
+    return rows[~singletons([effect.level[rows] for effect in sample.effects])]
+
+
 class _Probe:
-    def __init__(self, controls: Controls, instrument: Vector, unit: Index, seed: int) -> None:
-        self._controls, self._instrument, self._unit, self._seed = controls, instrument, unit, seed
-        self._whole = Rebuilder(controls, instrument, unit, np.ones(len(unit), bool))
+    def __init__(
+        self,
+        controls: Controls,
+        instrument: Vector,
+        unit: Index,
+        absorber: Absorber | None,
+        seed: int,
+    ) -> None:
+        self._controls, self._unit, self._seed = controls, unit, seed
+        self._trained_on = partial(Rebuilder, controls, instrument, unit, absorber)
+        self._whole = self._trained_on(np.ones(len(unit), bool))
 
     @cached_property
     def _fold(self) -> Index:
@@ -73,7 +100,7 @@ class _Probe:
         left, linear = 0.0, 0.0
         for held_out in (self._fold == fold for fold in range(HELD_OUT_FOLDS)):
             if not held_out.all():
-                rest = Rebuilder(self._controls, self._instrument, self._unit, ~held_out)
+                rest = self._trained_on(~held_out)
                 left += np.sum(rest.rebuild(found.names, forbidden).residual[held_out] ** 2)
                 linear += np.sum(rest.linear_residual[held_out] ** 2)
         if left < CONFIRMED * linear:

@@ -9,6 +9,8 @@ from ivstack.arrays import Index, Mask, Matrix, Vector, group, whitener
 from ivstack.data.cells import Controls
 from ivstack.diagnostics.probe.candidates import Search
 from ivstack.diagnostics.verdict import COLLAPSED
+from ivstack.inference.absorption import Absorber
+from ivstack.inference.rank import orthonormalizer
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.terms import Dictionary
 
@@ -25,19 +27,36 @@ class Rebuilt:
 
 
 class Rebuilder:
-    """Fits on the rows in `train`, and leaves residuals for every row."""
+    """Fits on the rows in `train`, and leaves residuals for every row. The fixed effects are
+    taken out of the instrument and of every feature."""
 
-    def __init__(self, controls: Controls, instrument: Vector, unit: Index, train: Mask) -> None:
+    def __init__(
+        self,
+        controls: Controls,
+        instrument: Vector,
+        unit: Index,
+        absorber: Absorber | None,
+        train: Mask,
+    ) -> None:
+        self._absorber = absorber
         self._controls, self._instrument, self._train = controls, instrument, train
         # Rows of one cluster that share the instrument's value are one observation of it.
         self._observations = group([unit[train], instrument[train]], train.sum()).max() + 1
-        linear = Dictionary.of(controls.columns).expand(controls.values)
-        self._linear = self._new_directions(linear[:0], linear)
-        self.linear_residual = self._project_out(self._linear, instrument)
+        dictionary = Dictionary.of(controls.columns)
+        linear = dictionary.expand(controls.values)
+        errors = 1e-10 * np.linalg.norm(linear * train, axis=1)
+        errors[1:] *= 1 + 1e10 * np.array(
+            [sum(controls.columns[t[0][0]].rounding) for t in dictionary.terms]
+        )
+        linear = self._absorb(linear)
+        self._linear = orthonormalizer(linear * train, errors).T @ linear
+        self.linear_residual = self._project_out(self._linear, self._absorb(instrument[None])[0])
 
     def rebuild(self, names: Sequence[str], forbidden: Pairs) -> Rebuilt:
         """Add candidates over `names` for as long as one pays for its parameters, as in BIC."""
         controls, count = self._controls.only(names), self._observations
+        if self._absorber:
+            count = max(int(self._room), 2)
         basis, residual = self._linear, self.linear_residual
         start, spent, ratio = self._squares(residual), 0, 1.0
         used: set[str] = set()
@@ -66,7 +85,12 @@ class Rebuilder:
     @property
     def _room(self) -> float:
         """The degrees of freedom that the linear fit leaves."""
-        return min(self._observations, self._train.sum() - len(self._linear))
+        effects = self._absorber.size * self._train.mean() if self._absorber else 0
+        return min(self._observations, self._train.sum() - len(self._linear) - effects)
+
+    def _absorb(self, features: Matrix) -> Matrix:
+        absorber = self._absorber
+        return np.array([absorber.residuals(row) for row in features]) if absorber else features
 
     def _squares(self, values: Vector) -> float:
         return float(values @ (values * self._train))
@@ -79,5 +103,5 @@ class Rebuilder:
     def _new_directions(self, basis: Matrix, features: Matrix) -> Matrix:
         """What `features` add to `basis`, orthonormal over the training rows."""
         norms = np.linalg.norm(features * self._train, axis=1)
-        left = self._project_out(basis, features)
+        left = self._project_out(basis, self._absorb(features))
         return whitener((left * self._train) @ left.T, norms).T @ left

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ivstack.data.cells import Control
+from ivstack.learners.base import Training
 from ivstack.learners.constraints import Pairs
+from ivstack.learners.polynomial.expansion import Expansion
 from ivstack.learners.polynomial.terms import Dictionary, monomials
 from ivstack_schemas.learners import Polynomial
 from ivstack_schemas.limits import Limits, count_up_to
@@ -29,6 +31,11 @@ def with_degree(
         "Lower the degree, leave it out, or give the learner fewer 'controls'.",
     )
     return learner
+
+
+def expand(training: Training, learner: Polynomial) -> Expansion:
+    dictionary = Dictionary.of(training.controls.columns, learner.degree or 1, training.forbidden)
+    return Expansion(dictionary, training.controls, training.points)
 
 
 def by_degree(learner: Polynomial) -> int | None:

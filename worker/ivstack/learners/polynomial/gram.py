@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ivstack.arrays import REDUNDANT, Index, Matrix, Vector, sums
-from ivstack.learners.polynomial.terms import Dictionary
+from ivstack.learners.polynomial.expansion import Expansion
 
 
 @dataclass(frozen=True)
@@ -22,27 +22,23 @@ class Gram:
     """y'y, (targets,)"""
 
     @classmethod
-    def of(
-        cls,
-        dictionary: Dictionary,
-        values: Matrix,
-        cell: Index,
-        weights: Vector,
-        targets: Sequence[Vector],
-    ) -> "Gram":
-        """Each cell is expanded once, however many rows it holds."""
-        totals = sums(cell, weights)
+    def of(cls, expansion: Expansion, rows: Index, targets: Sequence[Vector]) -> "Gram":
+        """Over `rows`. Each point is expanded once, however many of them it holds."""
+        dictionary, points = expansion.dictionary, expansion.points
+        point, weights = points.point[rows], points.row_weights[rows]
+        targets = [target[rows] for target in targets]
+        totals = sums(point, weights)
         used = np.flatnonzero(totals)
         roots = np.sqrt(totals[used])
-        scaled = [sums(cell, weights * target)[used] / roots for target in targets]
+        scaled = [sums(point, weights * target)[used] / roots for target in targets]
         gram = np.zeros((dictionary.width, dictionary.width))
         cross = np.zeros((len(targets), dictionary.width))
-        for cells, block in dictionary.blocks(values.take(used, axis=1)):
-            block *= roots[cells]
+        for some, block in expansion.blocks(used):
+            block *= roots[some]
             gram += block @ block.T
             # One target at a time, so that its rounding does not depend on the others.
             for row, target in zip(cross, scaled, strict=True):
-                row += block @ target[cells]
+                row += block @ target[some]
         return cls(gram, cross, np.array([weights @ target**2 for target in targets]))
 
     def __add__(self, other: "Gram") -> "Gram":

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 
 import numpy as np
 
 from ivstack.arrays import Matrix, Vector
 from ivstack.data.cells import Control
+from ivstack.inference.rank import BLOCK
 from ivstack.learners.constraints import Pairs
 
 MAX_INTERACTING_LEVELS = 20
 """A category with more levels enters by its dummies alone."""
-
-BLOCK = 2048
-"""Cells expanded at a time, so that memory does not grow with the rows."""
 
 Factor = tuple[int, int | None]
 """A control's position and, for a category, one level."""
@@ -68,17 +67,20 @@ class Dictionary:
         expanded[0] = 1
         row = {term: at for at, term in enumerate(self.terms, 1)}
         for term, at in row.items():
-            control, level = term[-1]
             if len(term) > 1:
                 np.multiply(expanded[row[term[:-1]]], expanded[row[term[-1:]]], out=expanded[at])
             else:
-                expanded[at] = values[control] if level is None else values[control] == level
+                expanded[at] = self.column(term, values)
         return expanded
 
-    def blocks(self, values: Matrix) -> Iterator[tuple[slice, Matrix]]:
-        for start in range(0, values.shape[1], BLOCK):
-            cells = slice(start, start + BLOCK)
-            yield cells, self.expand(values[:, cells])
+    @staticmethod
+    def column(term: Term, values: Matrix) -> Vector:
+        """One term, for every cell."""
+        factors = (
+            values[at] if level is None else 1.0 * (values[at] == level) for at, level in term
+        )
+        return reduce(np.multiply, factors)
 
     def predict(self, coefficients: Vector, values: Matrix) -> Vector:
-        return np.concatenate([coefficients @ block for _, block in self.blocks(values)])
+        blocks = (values[:, at : at + BLOCK] for at in range(0, values.shape[1], BLOCK))
+        return np.concatenate([coefficients @ self.expand(block) for block in blocks])

@@ -1,0 +1,36 @@
+"""Rows reduced to "points": those that share their cell and their fixed effects."""
+
+from collections.abc import Sequence
+
+from ivstack.arrays import Index, Vector, examples, group, sums
+from ivstack.inference.absorption import PRECISE, Absorber
+
+
+class Points:
+    """With no effects, the points are the cells and nothing is absorbed."""
+
+    def __init__(self, cell: Index, weights: Vector, effects: Sequence[Index]) -> None:
+        distinct = not effects or cell.max() + 1 == len(cell)
+        self.point = cell if distinct else group([cell, *effects], len(cell))
+        """Of each row."""
+        example = examples(self.point)
+        self.cell = cell[example]
+        """Of each point."""
+        self.row_weights, self.weights = weights, sums(self.point, weights)
+        self.absorber = Absorber([e[example] for e in effects], self.weights) if effects else None
+
+    def totals(self, values: Vector) -> Vector:
+        """The weighted sum of the rows' `values` at each point."""
+        return sums(self.point, self.row_weights * values)
+
+    def absorb(self, values: Vector) -> Vector:
+        """The rows' `values` with the effects taken out."""
+        if self.absorber is None:
+            return values
+        means = self.totals(values) / self.weights
+        return values - (means - self.absorber.residuals(means))[self.point]
+
+    def absorb_cells(self, values: Vector, tolerance: float = PRECISE) -> Vector:
+        """The cells' `values` at each point, with the effects taken out."""
+        values = values[self.cell]
+        return values if self.absorber is None else self.absorber.residuals(values, tolerance)

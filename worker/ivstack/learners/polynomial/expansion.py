@@ -1,0 +1,44 @@
+"""A dictionary's terms at the points of some rows, with the fixed effects taken out of each.
+
+Demeaning the terms, not the controls, is what makes a fit minimise the within loss.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ivstack.arrays import Index, Matrix
+from ivstack.data.cells import Controls
+from ivstack.inference import absorption
+from ivstack.inference.rank import BLOCK
+from ivstack.learners.points import Points
+from ivstack.learners.polynomial.terms import Dictionary
+
+
+class Expansion:
+    def __init__(self, dictionary: Dictionary, controls: Controls, points: Points) -> None:
+        self.dictionary, self.controls, self.points = dictionary, controls, points
+        self.errors = np.zeros(dictionary.width)
+        """The norm of what absorbing may have left in each term."""
+        self._absorbed = np.zeros(dictionary.width, bool)
+        if absorber := points.absorber:
+            self._effects = np.zeros((absorber.size, dictionary.width))
+            for at, term in enumerate(dictionary.terms, 1):
+                values = dictionary.column(term, controls.values)[points.cell]
+                self._effects[:, at], left = absorber.coefficients(values)
+                size = np.sqrt(points.weights @ values**2)
+                self.errors[at] = absorption.ERROR * size
+                rounding = sum(sum(controls.columns[control].rounding) for control, _ in term)
+                floor = self.errors[at] + rounding * size
+                self._absorbed[at] = np.sqrt(points.weights @ left**2) <= floor
+
+    def blocks(self, points: Index | None = None) -> Iterator[tuple[slice, Matrix]]:
+        """Positions in `points` (default: all), and their terms, (width, positions)."""
+        points = np.arange(len(self.points.cell)) if points is None else points
+        for start in range(0, len(points), BLOCK):
+            some = points[start : start + BLOCK]
+            block = self.dictionary.expand(self.controls.values.take(self.points.cell[some], 1))
+            if self.points.absorber:
+                block -= self.points.absorber.fitted(self._effects, some).T
+                block[self._absorbed] = 0
+            yield slice(start, start + BLOCK), block
