@@ -20,8 +20,10 @@ from benchmarks import peers
 from benchmarks.harness import Api, Serve
 from benchmarks.race import Contestant, Run, race, timed
 from benchmarks.workloads import WORKLOADS, with_folds
+from ivstack.data.tidying import tidy_frame
 from ivstack.design import prepare
 from ivstack_schemas.limits import Limits
+from ivstack_schemas.resources import Reading
 from ivstack_service.readers import read_table
 
 TURN = 0.25
@@ -65,7 +67,7 @@ def peak_megabytes(serve: Serve, work: Callable[[], object]) -> tuple[float, flo
 def compare(
     frame: pd.DataFrame, spec: peers.Spec, folder: Path, runs: int, turn: float | None
 ) -> None:
-    resolved = prepare(frame, spec).spec.model_dump()
+    resolved = prepare(tidy_frame(frame), spec).spec.model_dump()
     with Serve(folder) as serve:
         ours = job_on(serve, frame, spec)
         floor = Contestant(partial(timed, peers.bare_xgboost, frame, resolved))
@@ -114,7 +116,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     workloads = {name: WORKLOADS[name] for name in options.workloads or WORKLOADS}
     if options.file:
-        table = read_table(options.file, options.file.name, Limits())
+        columns = read_table(options.file, options.file.name, Limits(), Reading())
+        table = pd.DataFrame({name: column.values for name, column in columns.items()})
         workloads = {
             options.file.name: lambda: with_folds(table, json.loads(options.spec.read_text()))
         }

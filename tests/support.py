@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import ivstack
+from ivstack.data.tidying import tidy_frame
 from ivstack.design import prepare
 from ivstack.learners.base import Training
 from ivstack_schemas.problem import Code
@@ -60,9 +61,13 @@ def run(frame, **changes):
     return ivstack.estimate(frame, SPEC | changes)
 
 
+def design_of(frame, **changes):
+    return prepare(tidy_frame(frame), SPEC | changes)
+
+
 def training_on(frame, forbidden=frozenset(), **changes):
     """All the rows, as a learner gets them."""
-    design = prepare(frame, SPEC | changes)
+    design = design_of(frame, **changes)
     cells, sample = design.cells(design.spec.controls), design.sample
     return Training(cells.controls, forbidden, cells.cell, sample.weights, sample.units, [0])
 

@@ -11,24 +11,42 @@ from ivstack_schemas.spec import Spec
 
 JobStatus = Literal["queued", "running", "succeeded", "failed", "canceled"]
 ACTIVE = ("queued", "running")
+RULES = 2
 Item = TypeVar("Item")
 
 
-class Column(BaseModel):
+class ColumnFacts(BaseModel):
+    type: Literal["numeric", "text", "date", "other"] = "numeric"
+    label: str | None = Field(None, description="Its variable label in the file.")
+    coding: str | None = Field(
+        None, description="What its numbers stand for, if that needs saying."
+    )
+    assumption: str | None = Field(None, description="What was assumed about its missing values.")
+    fault: str | None = Field(None, description="Why a job cannot use it as numbers.")
+
+
+class ColumnSummary(ColumnFacts):
     name: str
-    type: Literal["numeric", "text"]
     missing: int
     distinct: int
 
 
-class Dataset(BaseModel):
+class Reading(BaseModel):
+    """What an upload says about its file."""
+
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: list[str] | None = None
+
+
+class Dataset(Reading):
     id: str
     filename: str
-    sheet: str | None = Field(None, description="If the upload named one.")
+    rules: int = Field(1, description="The version of the rules by which the file was read.")
     sha256: str
     created_at: datetime | None = Field(description="Null for the bundled data set.")
     rows: int
-    columns: list[Column]
+    columns: list[ColumnSummary]
 
 
 class Progress(BaseModel):

@@ -65,6 +65,10 @@ class Spec(Request):
     categorical: ColumnNames = Field(
         [], description="Controls and instruments whose values are categories."
     )
+    case_sensitive: ColumnNames = Field(
+        [], description="Columns whose labels are meant to differ by letter case."
+    )
+    ones: dict[ColumnName, Value] = Field({}, description="For a two-valued column, which is 1.")
     fixed_effects: ColumnNames = Field(
         [], max_length=100, description="Columns to absorb. `a^b` is the combination of two."
     )

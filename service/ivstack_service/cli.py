@@ -11,6 +11,7 @@ import typer
 from platformdirs import user_data_path
 
 from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.resources import Reading
 from ivstack_worker.logs import configure_logs
 from ivstack_worker.settings import Settings
 
@@ -102,6 +103,10 @@ def run(
     key: Annotated[str | None, typer.Option(envvar="IVSTACK_API_KEY", help="For --url.")] = None,
     format: Literal["table", "json"] = "table",
     sheet: Annotated[str | None, typer.Option(help="Which sheet of a workbook.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")] = None,
+    missing: Annotated[
+        list[str] | None, typer.Option(help="What stands for a missing value. May be repeated.")
+    ] = None,
     report: Annotated[Path | None, typer.Option(help="Write the HTML report here.")] = None,
     table: Annotated[
         list[Path] | None, typer.Option(help="Write a .md, .tex or .csv table. May be repeated.")
@@ -121,10 +126,11 @@ def run(
         request = request.model_copy(update={"dataset_id": None, "data": None})
         if residuals:
             request = request.model_copy(update={"keep_residuals": True})
+        reading = Reading(sheet=sheet, decimal=decimal, missing=missing)
         if url:
-            request, result = run_on_service(url, key, data, sheet, request, residuals)
+            request, result = run_on_service(url, key, data, reading, request, residuals)
         else:
-            request, result = run_here(settings, data, sheet, request, residuals)
+            request, result = run_here(settings, data, reading, request, residuals)
         if format == "json":
             print(result.model_dump_json(indent=2))
         else:
@@ -154,7 +160,9 @@ def demo(
             launch(settings, "127.0.0.1", 0, Path(folder), _cores(), logs) as stack,
         ):
             key = next(iter(settings.api_keys), None)
-            spec, result = run_on_service(stack.url, key, census.ID, None, Spec(**census.STUDY))
+            spec, result = run_on_service(
+                stack.url, key, census.ID, Reading(), Spec(**census.STUDY)
+            )
         print("Does a third child keep a mother from working? (Angrist and Evans, 1998)\n")
         show(result)
         files.write(spec, result)

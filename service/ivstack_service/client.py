@@ -9,7 +9,7 @@ import httpx
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from ivstack_schemas.problem import Problem, ProblemError
-from ivstack_schemas.resources import ACTIVE, Dataset, Job
+from ivstack_schemas.resources import ACTIVE, RULES, Dataset, Job, Reading
 from ivstack_schemas.spec import Spec
 
 _PATIENTLY = Retrying(
@@ -30,14 +30,15 @@ class Client:
             trust_env=httpx.URL(url).host not in ("localhost", "127.0.0.1", "::1"),  # No proxy.
         )
 
-    def upload(self, path: Path, sheet: str | None) -> Dataset:
+    def upload(self, path: Path, reading: Reading) -> Dataset:
         """An earlier upload of the same file is used again, and with it its cached fits."""
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            same = {"sha256": sha256, "rules": RULES, **dict(reading)}
             for earlier in self._call("GET", "/datasets?limit=100").json()["data"]:
-                if (earlier["sha256"], earlier["sheet"]) == (sha256, sheet):
+                if all(earlier.get(field) == value for field, value in same.items()):
                     return Dataset(**earlier)
-            files, form = {"file": (path.name, file)}, {"sheet": sheet} if sheet else {}
+            files, form = {"file": (path.name, file)}, reading.model_dump(exclude_none=True)
             return Dataset(**self._call("POST", "/datasets", files=files, data=form).json())
 
     def run(self, spec: Spec, progress: Callable[[Job], object]) -> Job:

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import psutil
 
-from ivstack.data.columns import summarize
+from ivstack.data.parquet import write
 from ivstack_schemas.problem import ProblemError
-from ivstack_schemas.resources import Column
+from ivstack_schemas.resources import ColumnSummary, Reading
 from ivstack_service.readers import read_table
 from ivstack_worker.settings import Settings
 
@@ -31,11 +31,11 @@ def warm_up() -> None:
 
 
 def convert(
-    upload: Path, parquet: Path, filename: str, sheet: str | None, settings: Settings
-) -> tuple[int, list[Column]]:
+    upload: Path, parquet: Path, filename: str, reading: Reading, settings: Settings
+) -> tuple[int, list[ColumnSummary]]:
     """Write `parquet`, and return its number of rows and its columns."""
     answers, sender = _PROCESSES.Pipe(duplex=False)
-    arguments = (sender, upload, parquet, filename, sheet, settings)
+    arguments = (sender, upload, parquet, filename, reading, settings)
     process = _PROCESSES.Process(target=_convert, args=arguments, daemon=True)
     process.start()
     sender.close()
@@ -67,15 +67,16 @@ def _convert(
     upload: Path,
     parquet: Path,
     filename: str,
-    sheet: str | None,
+    reading: Reading,
     settings: Settings,
 ) -> None:
     os.nice(5)
     tempfile.tempdir = str(upload.parent)  # Which the API removes, even if this is killed.
     try:
-        frame = read_table(upload, filename, settings, sheet)
-        frame.to_parquet(parquet, index=False)
-        sender.send((len(frame), summarize(frame)))
+        columns = read_table(upload, filename, settings, reading)
+        write(columns, parquet)
+        rows = len(next(iter(columns.values())).values)
+        sender.send((rows, [column.summary() for column in columns.values()]))
     except ProblemError as error:
         sender.send(error)
     except Exception:  # Unhandled, its message would be printed, and it may quote data.

@@ -11,6 +11,7 @@ from rich.progress import Progress, TimeElapsedColumn
 from ivstack import census
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.resources import Reading
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
 from ivstack_service.client import Client
@@ -39,15 +40,16 @@ def _find(data: str) -> Path:
 
 
 def run_here(
-    limits: Limits, data: str, sheet: str | None, spec: Spec, residuals: Path | None
+    limits: Limits, data: str, reading: Reading, spec: Spec, residuals: Path | None
 ) -> tuple[Spec, Result]:
+    from ivstack.data.table import Table
     from ivstack.local import run
     from ivstack_service.readers import read_table
 
     path = census.PATH if data == census.ID else _find(data)
-    frame = read_table(path, path.name, limits, sheet)
+    table = Table.of(read_table(path, path.name, limits, reading))
     with _progress_bar() as progress:
-        study = run(frame, spec, progress)
+        study = run(table, spec, progress)
     with path.open("rb") as file:  # The file's hash, as the service gives.
         study.provenance.data_sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     if residuals and study.residuals is not None:
@@ -59,13 +61,13 @@ def run_on_service(
     url: str,
     key: str | None,
     data: str,
-    sheet: str | None,
+    reading: Reading,
     spec: Spec,
     residuals: Path | None = None,
 ) -> tuple[Spec, Result]:
     client = Client(url, key)
     stored = data == census.ID or (data.startswith("data_") and not Path(data).exists())
-    dataset_id = data if stored else client.upload(_find(data), sheet).id
+    dataset_id = data if stored else client.upload(_find(data), reading).id
     with _progress_bar() as progress:
         job = client.run(
             spec.model_copy(update={"dataset_id": dataset_id}),

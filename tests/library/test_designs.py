@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 from ivstack import ProblemError
-from ivstack.design import prepare
-from tests.support import OLS, QUICK, SPEC, numbers, row, run, study, training_on
+from tests.support import OLS, QUICK, SPEC, design_of, numbers, row, run, study, training_on
 
 ALL_KINDS = [*QUICK, *OLS, {"kind": "ridge"}, {"kind": "random_forest", "trees": 10}]
 
@@ -121,7 +120,7 @@ def test_the_default_degree_is_the_highest_that_fits_the_limit():
     for controls, degree in [(16, 3), (17, 2), (44, 2), (45, 1)]:
         wide = pd.DataFrame(np.random.default_rng(0).normal(size=(400, controls))).add_prefix("x")
         spec = SPEC | {"controls": list(wide), "learners": [{"kind": "ridge"}]}
-        assert prepare(study().join(wide), spec).spec.learners[0].degree == degree
+        assert design_of(study().join(wide), **spec).spec.learners[0].degree == degree
 
 
 def test_repetitions_return_each_estimate_and_their_median():

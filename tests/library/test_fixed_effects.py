@@ -12,9 +12,8 @@ import ivstack
 from benchmarks.coverage import simulate
 from ivstack import ProblemError
 from ivstack.crossfit.splits import Splits
-from ivstack.design import prepare
 from ivstack.inference.covariance import Covariance
-from tests.support import EVERY_KIND, OLS, QUICK, SPEC, numbers, row, run, study
+from tests.support import EVERY_KIND, OLS, QUICK, design_of, numbers, row, run, study
 
 
 @pytest.fixture(scope="module")
@@ -189,7 +188,7 @@ def test_collapse_is_judged_after_absorbing(rows):
 
 
 def test_two_way_splits_train_on_neither_cluster_of_a_predicted_row(frame):
-    splits = list(Splits(prepare(frame, SPEC | {"cluster": ["g", "market"], "folds": 3}), 0))
+    splits = list(Splits(design_of(frame, cluster=["g", "market"], folds=3), 0))
     assert len(splits) == 9
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(1200))
     for split in splits:

@@ -4,15 +4,14 @@ import pytest
 
 from ivstack.crossfit import keys as fingerprint
 from ivstack.crossfit.plan import Plan
-from ivstack.design import prepare
-from tests.support import SPEC, study
+from tests.support import design_of, study
 
 TREES = {"kind": "xgboost", "rounds": 5}
 
 
 def keys(frame, **changes):
     """Of the first fold's fit of the treatment, and of the probe."""
-    design = prepare(frame, SPEC | {"learners": [TREES], "fold_column": "fold"} | changes)
+    design = design_of(frame, **{"learners": [TREES], "fold_column": "fold"} | changes)
     plan, job = Plan(design), design.scenarios[0]
     fit = plan.fits(job, 0, design.model.nuisances(job.roles)["d"], design.spec.learners[0])[0]
     return [fingerprint.Keys(plan)[task] for task in (fit, plan.probe(job))]

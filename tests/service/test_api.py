@@ -23,7 +23,8 @@ def test_upload_describe_and_delete(api):
     assert response.status_code == 201
     dataset = response.json()
     assert (dataset["rows"], dataset["sha256"]) == (3, hashlib.sha256(content).hexdigest())
-    assert dataset["columns"] == [
+    fields = ("name", "type", "missing", "distinct")
+    assert [{field: column[field] for field in fields} for column in dataset["columns"]] == [
         {"name": "x", "type": "numeric", "missing": 1, "distinct": 1},
         {"name": "name", "type": "text", "missing": 1, "distinct": 2},
     ]

@@ -10,14 +10,14 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyreadstat
 import pytest
 import rdata
+import xlwt
 
-from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError
-from ivstack_service.readers import read_table
-from tests.support import ROOT, run, study
+from tests.support import ROOT, study
 
 CLEAN = pd.DataFrame(
     {"wage": [1.5, np.nan, -1234.25], "age": [30.0, 41, 52], "city": ["Köln", "Oslo", "Köln"]}
@@ -26,14 +26,9 @@ CSV = CLEAN.to_csv(index=False)
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(content, name="data.csv", sheet=None):
-        path = tmp_path / "upload"
-        if callable(content):
-            content(tmp_path / name)
-            content = (tmp_path / name).read_bytes()
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, name, Limits(), sheet)
+def read(columns_of):
+    def read(*arguments, **reading):
+        return pd.DataFrame({n: c.values for n, c in columns_of(*arguments, **reading).items()})
 
     return read
 
@@ -52,6 +47,15 @@ def with_title(path):
         book.sheets["Sheet1"]["A1"] = "Survey of 2020"
         book.sheets["Sheet1"]["C5"] = "30"
         book.book.create_sheet("Empty")
+
+
+def as_xls(path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Data")
+    for row, cells in enumerate([list(CLEAN), *CLEAN.to_numpy()]):
+        for at, cell in enumerate(cells):
+            sheet.write(row, at, None if pd.isna(cell) else cell)
+    book.save(path)
 
 
 BINARY = {
@@ -73,6 +77,17 @@ BINARY = {
         *BINARY.items(),
         ("DATA.CSV.BZ2", bz2.compress(CSV.encode())),
         ("data.csv.xz", lzma.compress(CSV.encode())),
+        ("data.csv.zst", pa.compress(CSV.encode(), "zstd", asbytes=True)),
+        ("data.xls", as_xls),
+        ("data.ods", lambda path: CLEAN.to_excel(path, index=False)),
+        ("data.zsav", lambda path: pyreadstat.write_sav(CLEAN, path, compress=True)),
+        ("data.sas7bdat", gzip.decompress((ROOT / "tests/data/clean.sas7bdat.gz").read_bytes())),
+        (
+            "data.RData",
+            lambda path: rdata.write_rda(
+                path, {"x": np.ones(2), "d": CLEAN.astype({"city": "category"})}
+            ),
+        ),
         ("data.zip", zipped("inner.csv")),
         ("no ending", CSV),
         ("data.tsv", CLEAN.to_csv(index=False, sep="\t").encode("utf-16")),
@@ -112,7 +127,6 @@ def test_a_truncated_file_is_refused(read, tmp_path, name):
         ("data.csv", "a,b,a \n1,2,3\n", "Duplicate column name 'a'"),
         ("data.csv", "a,b,c\n1,2,3\n4,5", "line 3, has 2 cells"),
         ("data.csv", "id,b,c\nx,2,3\ny,5,6\nTotal,7,9", "'Total'"),
-        ("data.csv", "a;b\n1.234;2\n5.678;3\n", "'1.234'.* decimals or thousands"),
         ("data.dta", CSV, "not Stata"),
         ("data.csv.gz", CSV, "not compressed"),
         ("data.csv", CLEAN.to_parquet(), "looks like Parquet"),
@@ -120,7 +134,11 @@ def test_a_truncated_file_is_refused(read, tmp_path, name):
         ("data.csv", "<!DOCTYPE html><p>Sign in, please", "not a supported table"),
         ("data.csv", bytes(range(256)), "NUL"),
         ("data.zip", zipped("a.csv", "b.csv"), "2 files"),
-        ("data.parquet", pd.DataFrame({"a": [[1], [2]]}).to_parquet(), "'a' holds lists"),
+        (
+            "data.rda",
+            lambda path: rdata.write_rda(path, {"a": CLEAN[["age"]], "b": CLEAN[["age"]]}),
+            "'a', 'b'",
+        ),
         ("data.rds", lambda path: rdata.write_rds(path, np.ones(3)), "data frame"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
@@ -133,12 +151,12 @@ def test_a_bad_file_is_refused_with_its_cause(read, name, content, cause):
 
 @pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}])
 @pytest.mark.parametrize("column", ["a", "b", "y", "z"])
-def test_a_stray_cell_never_turns_a_number_into_a_category(read, options, column):
+def test_a_stray_cell_never_turns_a_number_into_a_category(run_file, options, column):
     lines = study().assign(**{column: lambda f: f[column].mask(f.index == 16, 777)})
     text = lines.to_csv(index=False, **options)
-    frame = read(re.sub(r"\b777([.,]0)?(?=[,;])", "12o", text))
+    text = re.sub(r"\b777([.,]0)?(?=[,;])", "12o", text)
     with pytest.raises(ProblemError, match=f"'{column}', data row 17, holds '12o'"):
-        run(frame)
+        run_file(text)
 
 
 def test_truth_values_and_long_identifiers(read):
@@ -168,7 +186,7 @@ def test_a_workbook_with_two_tables_needs_a_sheet(read):
 
     with pytest.raises(ProblemError, match="'Men', 'Women'"):
         read(write, "data.xlsx")
-    assert len(read(write, "data.xlsx", "Women")) == 2
+    assert len(read(write, "data.xlsx", sheet="Women")) == 2
 
 
 def test_a_tibble_that_r_wrote_with_spss_missing_codes_and_a_scaled_column(read):

@@ -17,6 +17,8 @@ __all__ = ["ProblemError", "Spec", "census80", "estimate"]
 
 def estimate(frame: "pd.DataFrame", spec: Spec | Mapping[str, Any]) -> "Study":
     """Run a job in this process, on every core. Raises `ProblemError` for bad input."""
-    from ivstack.local import run  # Imported late: the API uses this package without learners.
+    # Imported late: the API uses this package without learners.
+    from ivstack.data.tidying import tidy_frame
+    from ivstack.local import run
 
-    return run(frame, spec)
+    return run(tidy_frame(frame), spec)

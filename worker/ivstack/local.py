@@ -13,6 +13,7 @@ from ivstack.crossfit.fitting import fitting_conditions, run_step
 from ivstack.crossfit.keys import digest
 from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Plan, Task
+from ivstack.data.table import Table
 from ivstack.design import prepare
 from ivstack.results import combine
 from ivstack.results.export import residual_frames
@@ -21,13 +22,12 @@ from ivstack_schemas.spec import Spec
 
 
 def run(
-    frame: pd.DataFrame,
+    table: Table,
     spec: Spec | Mapping[str, Any],
     progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Study:
-    frame = frame.rename(columns=str)
     with fitting_conditions():
-        plan = Plan(design := prepare(frame, spec))
+        plan = Plan(design := prepare(table, spec))
         encoded: dict[Task, bytes] = {}
         pool = ThreadPoolExecutor(cpu_count(), initializer=threadpool_limits, initargs=(1,))
         try:
@@ -37,11 +37,13 @@ def run(
         finally:
             pool.shutdown(cancel_futures=True)
         outputs, residuals = Outputs(encoded.__getitem__), None
-        result = combine(plan, outputs, _sha256(frame[sorted(design.spec.columns(frame))]))
+        result = combine(plan, outputs, _sha256(table, design.spec))
         if design.spec.keep_residuals:
             residuals = pd.concat(residual_frames(plan, outputs), ignore_index=True)
         return Study(**dict(result), spec=design.spec, residuals=residuals)
 
 
-def _sha256(frame: pd.DataFrame) -> str:
-    return digest(list(frame), pd.util.hash_pandas_object(frame, index=False).to_numpy())
+def _sha256(table: Table, spec: Spec) -> str:
+    columns = table.read(sorted(spec.columns(table.names)))
+    hashes = (pd.util.hash_pandas_object(c.values, index=False) for c in columns.values())
+    return digest(list(columns), *(each.to_numpy() for each in hashes))

@@ -2,13 +2,15 @@
 
 import hashlib
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Response, UploadFile
+from pydantic import TypeAdapter, ValidationError
 
-from ivstack_schemas.resources import Dataset, Page
+from ivstack_schemas.resources import Dataset, Page, Reading
 from ivstack_service.api.context import After, Owner, PageSize, TheService
 from ivstack_service.ingest import convert
 from ivstack_worker.logs import log
@@ -24,14 +26,23 @@ async def upload_dataset(
     response: Response,
     file: UploadFile,
     sheet: Annotated[str | None, Form(description="Which sheet of a workbook.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, Form(description="The decimal mark.")] = None,
+    missing: Annotated[
+        list[str] | None,
+        Form(description="What stands for a missing value. Repeat it, or send a JSON array."),
+    ] = None,
 ) -> Dataset:
-    """CSV or TSV (also compressed), Parquet, Feather, Stata, SPSS, SAS, Excel or R `.rds`."""
-    dataset = await service.run_heavy(lambda: _store(service.store, owner, file, sheet))
+    """CSV or TSV (also compressed), Parquet, Feather, Stata, SPSS, SAS, Excel or R."""
+    if missing:
+        with suppress(ValidationError):
+            missing = TypeAdapter(list[str]).validate_json(missing[0]) + missing[1:]
+    reading = Reading(sheet=sheet, decimal=decimal, missing=missing)
+    dataset = await service.run_heavy(lambda: _store(service.store, owner, file, reading))
     response.headers["Location"] = f"/datasets/{dataset.id}"
     return dataset
 
 
-def _store(store: Store, owner: str, file: UploadFile, sheet: str | None) -> Dataset:
+def _store(store: Store, owner: str, file: UploadFile, reading: Reading) -> Dataset:
     store.connection.require_room(0)
     filename = (file.filename or "")[-200:]
     with TemporaryDirectory(prefix="ivstack-") as folder:
@@ -40,13 +51,13 @@ def _store(store: Store, owner: str, file: UploadFile, sheet: str | None) -> Dat
             shutil.copyfileobj(file.file, copy)
             copy.seek(0)
             sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
-        rows, columns = convert(upload, parquet, filename, sheet, store.settings)
+        rows, columns = convert(upload, parquet, filename, reading, store.settings)
         with parquet.open("rb") as table:
             dataset = store.datasets.stage(
                 owner,
                 table,
                 filename=filename,
-                sheet=sheet,
+                **dict(reading),
                 sha256=sha256,
                 rows=rows,
                 columns=columns,

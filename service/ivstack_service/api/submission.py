@@ -7,8 +7,10 @@ import json
 import pandas as pd
 
 from ivstack import census
-from ivstack.data.columns import summarize, tidy_table
-from ivstack.design import Table, prepare
+from ivstack.data import parquet
+from ivstack.data.table import Column, Table
+from ivstack.data.tidying import Markers, tidy_table
+from ivstack.design import prepare
 from ivstack.design.limits import fold_fits
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.spec import Spec
@@ -58,11 +60,12 @@ def _on_stored_data(store: Store, owner: str, spec: Spec) -> Spec:
 def _on_inline_data(store: Store, owner: str, spec: Spec) -> Spec:
     frame = pd.DataFrame(spec.data, dtype=object)
     store.settings.check_shape(*frame.shape)
-    frame, sha256 = tidy_table(frame), _sha256(spec.data)
-    spec = _checked(store, frame, spec)
-    parquet = io.BytesIO(frame.to_parquet(index=False))
+    columns = tidy_table([Column(values) for _, values in frame.items()], Markers())
+    sha256, spec = _sha256(spec.data), _checked(store, Table.of(columns), spec)
+    parquet.write(columns, file := io.BytesIO())
+    summaries = [column.summary() for column in columns.values()]
     dataset = store.datasets.stage(
-        owner, parquet, filename="", sha256=sha256, rows=len(frame), columns=summarize(frame)
+        owner, file, filename="", sha256=sha256, rows=len(frame), columns=summaries
     )
     return spec.model_copy(update={"dataset_id": dataset.id, "data": None})
 

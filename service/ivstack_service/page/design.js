@@ -37,14 +37,14 @@ export function showDesign(dataset, spec = {}) {
   refresh();
 }
 
-function columnRow({ name, type, missing, distinct }, spec) {
+function columnRow({ name, label, type, missing, distinct }, spec) {
   const options = Object.entries(ROLES).map(
     ([label, field]) => new Option(label, field, false, [spec[field]].flat().includes(name)),
   );
   const role = element("select", { ariaLabel: `Role of ${name}` }, ...options);
   const checked = Boolean(spec.categorical?.includes(name));
   const category = element("input", { type: "checkbox", ariaLabel: `${name} is a category`, checked });
-  const facts = `${type}, ${distinct.toLocaleString()}\u00a0values${missing ? `, ${missing.toLocaleString()}\u00a0missing` : ""}`;
+  const facts = `${label ? `${label}: ` : ""}${type}, ${distinct.toLocaleString()}\u00a0values${missing ? `, ${missing.toLocaleString()}\u00a0missing` : ""}`;
   const heading = element("th", { scope: "row" }, name, element("small", {}, facts));
   const row = element("tr", {}, heading, element("td", {}, role), element("td", {}, category));
   return { name, role, category, row };

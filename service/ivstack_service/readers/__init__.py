@@ -1,18 +1,18 @@
-"""Data files, as researchers keep them, read into tidy data frames. No reader runs code."""
+"""Data files, as researchers keep them, read into tidy tables. No reader runs code."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
-import pandas as pd
-
-from ivstack.data.columns import tidy_table
+from ivstack.data.table import Column
+from ivstack.data.tidying import Markers, tidy_table
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError
-from ivstack_service.readers import delimited, rds, typed, workbook
+from ivstack_schemas.resources import Reading
+from ivstack_service.readers import arrow, delimited, rds, statistical, workbook
 from ivstack_service.readers.compression import SUFFIXES, decompress
-from ivstack_service.readers.source import Source
+from ivstack_service.readers.source import Found, Source
 
 
 @dataclass(frozen=True)
@@ -20,20 +20,27 @@ class Format:
     name: str
     suffixes: tuple[str, ...]
     magic: tuple[bytes, ...]
-    read: Callable[[Source], pd.DataFrame]
+    read: Callable[[Source], Found]
 
 
 _OLD_STATA = tuple(bytes([version, order, 1]) for version in range(104, 116) for order in (1, 2))
 _SAS = bytes(12) + b"\xc2\xea\x81\x60"
 _TEXT = Format("delimited text", (".csv", ".tsv", ".tab", ".txt"), (), delimited.read)
 _FORMATS = (
-    Format("Parquet", (".parquet", ".pq"), (b"PAR1",), typed.read_parquet),
-    Format("Feather", (".feather", ".arrow"), (b"ARROW1", b"FEA1"), typed.read_feather),
-    Format("Stata", (".dta",), (b"<stata_dta>", *_OLD_STATA), typed.read_stata),
-    Format("SPSS", (".sav", ".zsav"), (b"$FL2", b"$FL3"), typed.read_spss),
-    Format("SAS", (".sas7bdat",), (_SAS,), typed.read_sas),
-    Format("SAS transport", (".xpt",), (b"HEADER RECORD*******LIB",), typed.read_sas_transport),
-    Format("R", (".rds",), (b"X\n\0\0", b"A\n2\n", b"A\n3\n"), rds.read),
+    Format("Parquet", (".parquet", ".pq"), (b"PAR1",), arrow.read_parquet),
+    Format("Feather", (".feather", ".arrow"), (b"ARROW1", b"FEA1"), arrow.read_feather),
+    Format("Stata", (".dta",), (b"<stata_dta>", *_OLD_STATA), statistical.read_stata),
+    Format("SPSS", (".sav", ".zsav"), (b"$FL2", b"$FL3"), statistical.read_spss),
+    Format("SAS", (".sas7bdat",), (_SAS,), statistical.read_sas),
+    Format(
+        "SAS transport", (".xpt",), (b"HEADER RECORD*******LIB",), statistical.read_sas_transport
+    ),
+    Format(
+        "R",
+        (".rds", ".rda", ".rdata"),
+        (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"X\n\0\0", b"A\n2\n", b"A\n3\n"),
+        rds.read,
+    ),
     Format(
         "Excel",
         (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
@@ -42,18 +49,18 @@ _FORMATS = (
     ),
     _TEXT,
 )
-_NOT_TABLES = (b"\x80", b"%PDF", b"<!doctype", b"<html", b"<?xml", b"{", b"[{", b"RDX", b"\x89PNG")
-_REFUSED_SUFFIXES = (".pkl", ".pickle", ".joblib", ".rdata", ".rda", ".json")
+_NOT_TABLES = (b"\x80", b"%PDF", b"<!doctype", b"<html", b"<?xml", b"{", b"[{", b"\x89PNG")
+_REFUSED_SUFFIXES = (".pkl", ".pickle", ".joblib", ".json")
 
 
-def read_table(path: Path, filename: str, limits: Limits, sheet: str | None = None) -> pd.DataFrame:
+def read_table(path: Path, filename: str, limits: Limits, reading: Reading) -> dict[str, Column]:
     """`filename` is the user's name for the file; its ending must agree with the content."""
     name = PurePath(filename.lower())
     with TemporaryDirectory() as folder:
         try:
             path = decompress(path, name.suffix, Path(folder) / "table", limits)
             suffix = PurePath(name.stem).suffix if name.suffix in SUFFIXES else name.suffix
-            frame = _identify(path, suffix).read(Source(path, limits, sheet))
+            found = _identify(path, suffix).read(Source(path, limits, reading))
         except (ProblemError, MemoryError):
             raise
         except Exception as error:  # Each reader has its own errors for a damaged file.
@@ -66,8 +73,8 @@ def read_table(path: Path, filename: str, limits: Limits, sheet: str | None = No
                 f"'{filename}' cannot be read; it may be truncated or damaged ({reason}). Save "
                 "it again.",
             ) from None
-    limits.check_shape(*frame.shape)
-    return tidy_table(frame)
+    limits.check_shape(max((len(c.values) for c in found.columns), default=0), len(found.columns))
+    return tidy_table(found.columns, Markers(reading.missing, found.na_in_numbers))
 
 
 def _identify(path: Path, suffix: str) -> Format:

@@ -2,23 +2,22 @@
 
 import csv
 import io
+import re
 from collections import Counter
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from bs4 import UnicodeDammit
 
 from ivstack_schemas.problem import ProblemError
-from ivstack_service.readers.grid import HEAD_ROWS, find_header, to_frame
-from ivstack_service.readers.source import Source
+from ivstack_service.readers.grid import HEAD_ROWS, find_header, read_grid
+from ivstack_service.readers.source import Found, Source, decode
 
 DELIMITERS = "\t;|, "
 HEAD_CHARACTERS = 2**24
 
 
-def read(source: Source) -> pd.DataFrame:
-    decoded = UnicodeDammit(source.path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+def read(source: Source) -> Found:
+    decoded = decode(source.path.read_bytes())
     encoding, text = decoded.original_encoding, decoded.unicode_markup or ""
     if "\0" in text[:HEAD_CHARACTERS]:
         raise ProblemError(
@@ -61,11 +60,17 @@ def read(source: Source) -> pd.DataFrame:
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(positions, pa.string()),
+                null_values=["NA"],
+                strings_can_be_null=source.reading.missing is None
+                and _quotes_text(lines[header_lines - 1 :]),
+                quoted_strings_can_be_null=False,
+            ),
         )
     except pa.ArrowInvalid:
         if not below:
-            return pd.DataFrame()
+            return Found([])
         if not ragged:
             raise
         raise ProblemError(
@@ -74,7 +79,13 @@ def read(source: Source) -> pd.DataFrame:
             f"{ragged[0].actual_columns} cells where the header has {len(names)}. The file may be "
             "truncated, end in a note, or have an unquoted delimiter in a cell.",
         ) from None
-    return to_frame(names, table.columns, source, delimiter)
+    return read_grid(names, [column.fill_null("") for column in table.columns], source, delimiter)
+
+
+def _quotes_text(lines: list[str]) -> bool:
+    """Whether every word is quoted, as R writes them. A bare NA is then missing, and no code."""
+    bare = re.sub(r'"[^"]*"|\b(NA|NaN|Inf|TRUE|FALSE)\b|\d[eE]', "", "".join(lines))
+    return not any(map(str.isalpha, bare))
 
 
 def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:

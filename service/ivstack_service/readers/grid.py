@@ -7,9 +7,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivstack.data.columns import cell_problem
+from ivstack.data.table import Column
+from ivstack.data.tidying import with_numbers
 from ivstack_schemas.problem import ProblemError
-from ivstack_service.readers.numerals import decimal_mark, read_numerals
-from ivstack_service.readers.source import Source
+from ivstack_schemas.resources import ColumnFacts
+from ivstack_service.readers.numerals import Numerals
+from ivstack_service.readers.source import Found, Source
 
 HEAD_ROWS = 100
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
@@ -36,10 +40,15 @@ def find_header(rows: list[list[str]]) -> int:
     return header
 
 
-def to_frame(
-    names: list[str], columns: list[pa.ChunkedArray], source: Source, delimiter: str = ""
-) -> pd.DataFrame:
-    """`columns` hold the text under the header `names`."""
+def read_grid(
+    names: list[str],
+    columns: list[pa.ChunkedArray],
+    source: Source,
+    delimiter: str = "",
+    typed: pd.DataFrame | None = None,
+) -> Found:
+    """`columns` hold the text under the header `names`. `typed` holds a workbook's cells that are
+    not text, which are kept as they are."""
     for at, column in enumerate(columns):
         columns[at] = pc.utf8_trim_whitespace(column)
     used = [at for at, name in enumerate(names) if name.strip() or pc.max(columns[at]).as_py()]
@@ -49,17 +58,52 @@ def to_frame(
     source.limits.check_shape(pc.sum(filled).as_py() or 0, len(used))
     if not pc.all(filled).as_py():
         columns = [column.filter(filled) for column in columns]
+        typed = None if typed is None else typed[filled.to_numpy()].reset_index(drop=True)
     if not len(columns[0]):
-        return pd.DataFrame()
+        return Found([])
     for column in columns:
         last = column[-1].as_py()
         if _SUMMARY.fullmatch(last) and pc.index(column, last).as_py() == len(column) - 1:
             raise ProblemError(
                 "unreadable_file", f"The last row, '{last}', looks like a summary. Remove it."
             )
-    headings = [names[at].strip() or f"column_{at + 1}" for at in used]
-    mark = decimal_mark([columns[at] for at in used], delimiter)
-    values = {
-        at: read_numerals(name, columns[at], mark) for at, name in zip(used, headings, strict=True)
+    kept = {} if typed is None else {at: typed[at] for at in used if typed[at].notna().any()}
+    numerals = {
+        at: Numerals(
+            pc.if_else(kept[at].isna().to_numpy(), columns[at], "") if at in kept else columns[at],
+            source.reading.missing or [],
+        )
+        for at in used
     }
-    return pd.DataFrame(values, copy=False).set_axis(headings, axis=1)
+    found = []
+    for at, each in numerals.items():
+        mark = source.reading.decimal or each.mark(list(numerals.values()), delimiter)
+        text = columns[at].to_pandas().rename(names[at].strip() or f"column_{at + 1}")
+        found.append(_column(text, each, mark, kept.get(at)))
+    return Found(found, any(each.has_na and each.is_numeric for each in numerals.values()))
+
+
+def _column(
+    text: pd.Series, numerals: Numerals, mark: str | None, typed: pd.Series | None
+) -> Column:
+    """A column that fails to be numbers stays text, which will do for labels."""
+    kind = "empty" if typed is None else pd.api.types.infer_dtype(typed)
+    if kind not in ("empty", "integer", "floating", "mixed-integer-float"):
+        return Column(text)  # Dates and truth values, whose text is exact.
+    if not numerals.is_numeric and (typed is None or typed.count() < numerals.text.count()):
+        return Column(text)
+    if mark is None:
+        reason = (
+            "and nothing shows whether that mark separates decimals or thousands. Give the "
+            "upload's 'decimal'"
+        )
+        return Column(text, ColumnFacts(fault=cell_problem(text, numerals.is_ambiguous(), reason)))
+    numbers = numerals.read(mark)
+    if numbers.count() < numerals.text.count():
+        stray = numbers.isna() & numerals.text.notna() & (numerals.text.str.lower() != "nan")
+        if stray.any():
+            reason = "which is not a number. Correct that cell or leave it empty"
+            return Column(text, ColumnFacts(fault=cell_problem(text, stray, reason)))
+    if typed is not None:
+        numbers = typed.astype(float).fillna(numbers.astype(float))
+    return with_numbers(Column(text), numbers, text)

@@ -9,27 +9,28 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum
 from ivstack.data.columns import label
 from ivstack.data.selection import MIN_ROWS
 from ivstack_schemas.problem import ProblemError, quoted
-from ivstack_service.readers.grid import HEAD_ROWS, find_header, to_frame
-from ivstack_service.readers.source import Source
+from ivstack_service.readers.grid import HEAD_ROWS, find_header, read_grid
+from ivstack_service.readers.source import Found, Source
 
 
-def read(source: Source) -> pd.DataFrame:
+def read(source: Source) -> Found:
     if is_zipfile(source.path):
         with ZipFile(source.path) as archive:
             source.limits.check_decompressed(sum(member.file_size for member in archive.infolist()))
     with source.path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-    if source.sheet and source.sheet not in names:
+    if source.reading.sheet and source.reading.sheet not in names:
         raise ProblemError(
-            "sheet_needed", f"There is no 'sheet' '{source.sheet}'. Choose among: {quoted(names)}."
+            "sheet_needed",
+            f"There is no 'sheet' '{source.reading.sheet}'. Choose among: {quoted(names)}.",
         )
-    wanted = [source.sheet] if source.sheet else names
+    wanted = [source.reading.sheet] if source.reading.sheet else names
     sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
     filled = [sheet for sheet in sheets if sheet.height]
     tables = [sheet for sheet in filled if sheet.height > MIN_ROWS and sheet.width >= 3] or filled
     if not tables:
-        return pd.DataFrame()
+        return Found([])
     if len(tables) > 1:
         raise ProblemError(
             "sheet_needed",
@@ -37,8 +38,13 @@ def read(source: Source) -> pd.DataFrame:
             "'sheet'.",
         )
     source.limits.check_shape(tables[0].height - HEAD_ROWS, tables[0].width)
-    # As text, so that a number typed into a text cell is read like any other.
-    rows = [[label(cell) for cell in row] for row in tables[0].to_python()]
-    header = find_header(rows[:HEAD_ROWS])
-    columns = [pa.chunked_array([cells]) for cells in zip(*rows[header + 1 :], strict=True)]
-    return to_frame(rows[header], columns, source) if columns else pd.DataFrame()
+    rows = tables[0].to_python()
+    header = find_header([list(map(label, row)) for row in rows[:HEAD_ROWS]])
+    cells = list(zip(*rows[header + 1 :], strict=True))
+    if not cells:
+        return Found([])
+    text = [pa.chunked_array([list(map(label, column))]) for column in cells]
+    typed = {at: [None if isinstance(c, str) else c for c in each] for at, each in enumerate(cells)}
+    return read_grid(
+        list(map(label, rows[header])), text, source, typed=pd.DataFrame(typed, dtype=object)
+    )

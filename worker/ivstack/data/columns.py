@@ -1,129 +1,135 @@
-"""What a column holds: numbers or categories."""
+"""A tidy column in a role: as numbers, or as labels."""
 
-from contextlib import suppress
-from string import ascii_lowercase
+import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from ivstack.arrays import Mask
-from ivstack.data.naming import repeated
+from ivstack.arrays import Index, Mask
+from ivstack.data import dates
+from ivstack.data.table import Column
 from ivstack_schemas.problem import ProblemError, quoted
-from ivstack_schemas.resources import Column
+from ivstack_schemas.spec import Value
 
-MISSING = ["", ".", "na", "n/a", "nan", "null", "#n/a", "<na>"]
-MISSING += [f".{letter}" for letter in ascii_lowercase]  # Stata's and SAS's special codes.
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LOOKS_NUMERIC = r"[-+−(<>]?[$€£¥]?\s?[-−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s?[%€$£)]?"
 
 
-def tidy_table(frame: pd.DataFrame) -> pd.DataFrame:
-    if frame.empty:
-        raise ProblemError(
-            "empty_data", "The data are empty: there must be column names and rows under them."
-        )
-    names = [" ".join(str(name).split()) for name in frame.columns]
-    if twice := repeated(names):
-        raise ProblemError(
-            "duplicate_column",
-            f"Duplicate column name {quoted(twice[:5])}. Give each its own name.",
-        )
-    frame = frame.set_axis(names, axis=1).reset_index(drop=True)
-    return pd.DataFrame({name: tidy(frame[name]) for name in names}, copy=False)
-
-
-def tidy(column: pd.Series) -> pd.Series:
-    """`column` as numbers or as trimmed text. Missing markers become missing, yes and no 1 and 0.
-
-    Numerals stored as text stay text: they may be the codes of categories.
-    """
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.map(label, na_action="ignore").astype(object)
-    column = column.infer_objects()
-    if column.dtype.kind in "iuf":
-        return column if isinstance(column.dtype, np.dtype) else column.astype(float)
-    if column.dtype.kind == "b":
-        return column.astype(float)
-    codes, distinct = pd.factorize(column)
-    text = pd.Series(distinct).astype(str).str.strip()
-    text = text.mask(text.str.lower().isin(MISSING))
-    present = text.notna()
-    if (truth := text.str.lower().map(TRUTH))[present].notna().all():
-        text = truth.astype(float)
-    elif pd.api.types.infer_dtype(distinct[present.to_numpy()]) != "string":
-        with suppress(ValueError):  # Numbers among the cells make numerals numbers too.
-            text = text.astype(float)
-    return pd.Series(text.array.take(codes, allow_fill=True), index=column.index, name=column.name)
-
-
 def label(value: object) -> str:
-    return str(value).strip().removesuffix(".0")
+    if isinstance(value, float | np.floating):
+        return str(value).removesuffix(".0")
+    return unicodedata.normalize("NFC", str(value)).strip()
 
 
-def is_text(column: pd.Series) -> bool:
-    return column.dtype.kind not in "iuf"
+def is_text(values: pd.Series) -> bool:
+    return values.dtype.kind not in "iuf"
 
 
-def summarize(frame: pd.DataFrame) -> list[Column]:
-    """`frame` has tidy columns."""
-    return [
-        Column(
-            name=name,
-            type="text" if is_text(column) else "numeric",
-            missing=column.isna().sum(),
-            distinct=column.nunique(),
-        )
-        for name, column in frame.items()
-    ]
-
-
-def as_numbers(column: pd.Series, advice: str = "") -> pd.Series:
-    """A tidy column as numbers, refusing the first cell that is not one."""
-    if not is_text(column):
-        return column
-    numbers = pd.to_numeric(column, errors="coerce")
+def as_numbers(column: Column, advice: str = "") -> pd.Series:
+    """Refuses the first cell that is not one."""
+    values = column.values
+    if column.facts.fault:
+        raise ProblemError("bad_value", f"Column '{values.name}', {column.facts.fault}{advice}.")
+    if not is_text(values):
+        return values
+    stray = pd.to_numeric(values, errors="coerce").isna() & values.notna()
     refuse_cell(
-        column,
-        (numbers.isna() & column.notna()).to_numpy(),
-        f"which is not a number. Correct that cell or leave it empty{advice}.",
+        values, stray, f"which is not a number. Correct that cell or leave it empty{advice}"
     )
-    return numbers
+    return values.astype(float)
 
 
-def as_numbers_or_categories(column: pd.Series) -> pd.Series:
-    """A tidy column that the spec does not declare categorical. It stays text only if it is words
-    or whole-number codes: a numeric column with a stray cell must not pass for a category."""
-    if not is_text(column):
-        return column
-    counts = column.value_counts()
+def is_category(column: Column) -> bool:
+    """For a column that the spec does not declare categorical. It is one only if it is words or
+    whole-number codes: a numeric column with a stray cell must not pass for a category."""
+    if not is_text(column.values) or column.facts.fault:
+        return False
+    counts = column.values.value_counts()
     labels = counts.index.to_series()
-    numeric = labels.str.fullmatch(_LOOKS_NUMERIC)
-    if labels.str.fullmatch(r"-?\d+").all():
-        if len(labels) > len(column) / 3:
-            raise ProblemError(
-                "bad_value",
-                f"Column '{column.name}' holds {len(labels):,} different whole numbers, stored as "
-                "text. Store them as numbers, or list the column in 'categorical'.",
-            )
-        return column
-    if max(numeric.mean(), counts[numeric].sum() / counts.sum()) >= 0.5:
-        return as_numbers(column, ", or list the column in 'categorical'")
-    variants = labels[labels.str.lower().duplicated()]
-    refuse_cell(
-        column,
-        column.isin(variants).to_numpy(),
-        "which other rows spell in another letter case. Spell them alike, or list the column "
-        "in 'categorical' to keep them apart.",
-    )
-    return column
-
-
-def refuse_cell(column: pd.Series, bad: Mask, reason: str) -> None:
-    """Name the first bad cell, if any. The index of `column` counts data rows from 0."""
-    if bad.any():
-        at = int(bad.argmax())
+    if not labels.str.fullmatch(r"-?\d+").all():
+        numeric = labels.str.fullmatch(_LOOKS_NUMERIC)
+        return max(numeric.mean(), counts[numeric].sum() / counts.sum()) < 0.5
+    if len(labels) > len(column.values) / 3:
         raise ProblemError(
             "bad_value",
-            f"Column '{column.name}', data row {column.index[at] + 1}, holds "
-            f"'{str(column.iloc[at])[:50]}', {reason}",
+            f"Column '{column.values.name}' holds {len(labels):,} different whole numbers, stored "
+            "as text. Store them as numbers, or list the column in 'categorical'.",
         )
+    return True
+
+
+def as_labels(column: Column, case_sensitive: bool) -> pd.Series:
+    """Values that are equal just when their cells were, but for padding and Unicode form."""
+    values = column.values if column.written is None else column.written.rename(column.values.name)
+    if not is_text(values):
+        return values
+    codes, distinct = pd.factorize(values)
+    labels = pd.Series(distinct, dtype=str).str.normalize("NFC")
+    unique = labels.drop_duplicates()
+    values = pd.Series(labels.array.take(codes, allow_fill=True), name=values.name)
+    loose = unique.str.normalize("NFKC").str.casefold().str.replace(r"\s+", " ", regex=True)
+    if not case_sensitive and loose.duplicated().any():
+        refuse_cell(
+            values,
+            values.isin(unique[loose.duplicated()]),
+            "which other rows spell in another letter case or spacing. Spell them alike, or list "
+            "the column in 'case_sensitive' to keep them apart",
+        )
+    return values
+
+
+def as_codes(labels: pd.Series, dated: bool = False) -> tuple[Index, list[str]]:
+    """Each row's level, and the levels' names. Numerals are in the order of their numbers, so
+    that it does not matter whether a file stores them as text."""
+    codes, distinct = pd.factorize(labels, sort=True)
+    if not is_text(labels):
+        return codes, list(map(dates.iso if dated else label, distinct))
+    order = np.argsort(np.asarray(pd.to_numeric(distinct, errors="coerce"), float), kind="stable")
+    return np.argsort(order)[codes], list(distinct[order])
+
+
+def matching(labels: pd.Series, wanted: Sequence[Value], field: str, dated: bool) -> Mask:
+    """The rows that hold one of the values that the spec's `field` asks for."""
+    distinct = pd.Series(labels.dropna().unique())
+    numbers = pd.to_numeric(distinct, errors="coerce")
+    chosen = []
+    for value in wanted:
+        found = distinct[distinct == label(value)] if is_text(labels) else distinct[:0]
+        if found.empty and not (is_text(labels) and isinstance(value, str) and not dated):
+            found = distinct[numbers == _number(value, dated)]
+        if found.empty:
+            hint = " Write a date as 2020-12-31." * dated
+            raise ProblemError(
+                "unknown_value",
+                f"'{field}' asks for {quoted([label(value)])} in column '{labels.name}', but no "
+                f"row has that value.{hint}",
+            )
+        chosen.append(found)
+    return labels.isin(pd.concat(chosen)).to_numpy(bool)
+
+
+def _number(value: Value, dated: bool) -> float:
+    if not isinstance(value, str):
+        return value
+    if dated:
+        found = dates.readings(pd.Series([value.strip()]))
+        return found[0].item() if len(found) == 1 else np.inf
+    if value.strip().removeprefix("-").isdecimal():
+        return int(value)
+    try:
+        return float(TRUTH.get(value.strip().lower(), value))
+    except ValueError:
+        return np.inf
+
+
+def cell_problem(values: pd.Series, bad: Mask | pd.Series, reason: str) -> str:
+    """Names the first bad cell. The index of `values` counts data rows from 0."""
+    at = int(np.argmax(bad))
+    return f"data row {values.index[at] + 1}, holds '{str(values.iloc[at])[:50]}', {reason}"
+
+
+def refuse_cell(values: pd.Series, bad: Mask | pd.Series, reason: str) -> None:
+    if bad.any():
+        detail = f"Column '{values.name}', {cell_problem(values, bad, reason)}."
+        raise ProblemError("bad_value", detail)

@@ -1,25 +1,19 @@
-"""From a data frame to a `Sample`: its rows chosen, and its columns typed and checked."""
+"""From a table to a `Sample`: its rows chosen and checked."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 import pandas as pd
 
-from ivstack.arrays import Index, Mask, Vector, group, is_nested
-from ivstack.data.columns import (
-    TRUTH,
-    as_numbers,
-    as_numbers_or_categories,
-    is_text,
-    label,
-    refuse_cell,
-    tidy,
-)
+from ivstack.arrays import Index, Vector, group, is_nested, renumber
+from ivstack.data.columns import as_codes, matching, refuse_cell
 from ivstack.data.effects import FixedEffect, large_categories, rare_levels, singletons
 from ivstack.data.folds import can_train
+from ivstack.data.roles import type_columns
 from ivstack.data.sample import Sample
+from ivstack.data.table import Column
 from ivstack_schemas.problem import ProblemError, quoted
-from ivstack_schemas.spec import MAX_FOLDS, Spec, Value, parts
+from ivstack_schemas.spec import MAX_FOLDS, Spec, parts
 
 MIN_ROWS = 20
 MAX_MAGNITUDE = 1e50  # Fourth powers, which robust errors need, must not overflow.
@@ -28,44 +22,56 @@ MAX_MAGNITUDE = 1e50  # Fourth powers, which robust errors need, must not overfl
 Columns = Mapping[str, pd.Series]
 
 
-def select(frame: pd.DataFrame, spec: Spec) -> Sample:
-    """`spec` has been through `match_names`, and `frame` holds the columns that it uses."""
-    frame = frame.reset_index(drop=True)
-    columns = {name: _typed(tidy(frame[name]), spec) for name in frame.columns}
-    inside = np.ones(len(frame), bool)
+def select(columns: Mapping[str, Column], spec: Spec) -> Sample:
+    """`spec` has been through `match_names`, and `columns` are those that it uses."""
+    typed, total = type_columns(columns, spec), len(columns[spec.outcome].values)
+    dated = {name for name, column in columns.items() if column.facts.type == "date"}
+    inside = np.ones(total, bool)
     for name, wanted in spec.subset.items():
-        inside &= _matches(columns[name], wanted)
-    unusable = {name: column.isna().to_numpy() & inside for name, column in columns.items()}
+        inside &= matching(typed.labels[name], wanted, "subset", name in dated)
+    unusable = {name: c.values.isna().to_numpy() & inside for name, c in columns.items()}
     if spec.weights:
-        unusable[spec.weights] |= (columns[spec.weights] == 0).to_numpy() & inside
+        unusable[spec.weights] |= typed.numbers[spec.weights].isin([0]).to_numpy(bool) & inside
     dropped = {name: int(mask.sum()) for name, mask in unusable.items() if mask.any()}
     rows = np.flatnonzero(inside & ~np.any(list(unusable.values()), axis=0))
-    _require_rows(len(rows), len(frame), dropped and f" Values are missing in {quoted(dropped)}.")
-    columns = _take(columns, rows)
-    effects = _find_effects(columns, spec)
+    _require_rows(len(rows), total, dropped and f" Values are missing in {quoted(dropped)}.")
+    numbers, labels = _take(typed.numbers, rows), _take(typed.labels, rows)
+
+    def discrete(skipped: Container[str]) -> tuple[dict[str, Index], dict[str, Index]]:
+        names = [name for name in columns if name in spec.controls and name not in skipped]
+        return _discrete({n: numbers.get(n, labels.get(n)) for n in names}, typed.categories)
+
+    clusters = [_codes(labels, name) for name in spec.cluster_names]
+    effects = [
+        FixedEffect(name, _codes(labels, name), controls=(name,) * (name in spec.controls))
+        for name in spec.fixed_effects
+    ]
+    effects += large_categories(*discrete(spec.fixed_effects), clusters)
     alone = singletons([each.level for each in effects]) if effects else np.zeros(len(rows), bool)
     if alone.any():
         kept, names = np.flatnonzero(~alone), quoted(effect.name for effect in effects)
         cause = f" {alone.sum():,} are alone in their level of the fixed effects {names}."
-        _require_rows(len(kept), len(frame), cause)
-        rows, columns, effects = rows[kept], _take(columns, kept), [e.take(kept) for e in effects]
-    clusters = [_codes(columns, name) for name in spec.cluster_names]
+        _require_rows(len(kept), total, cause)
+        rows, numbers, labels = rows[kept], _take(numbers, kept), _take(labels, kept)
+        effects, clusters = (
+            [e.take(kept) for e in effects],
+            [renumber(c[kept])[1] for c in clusters],
+        )
     absorbed = {name for effect in effects for name in effect.controls}
-    categories, dummies = _discrete(columns, [c for c in spec.controls if c not in absorbed], spec)
-    effects += list(rare_levels(categories, dummies, clusters, effects))
+    effects += list(rare_levels(*discrete(absorbed), clusters, effects))
 
-    values, levels, notes = {}, {}, []
+    values, levels, notes = {}, {}, list(typed.notes)
     model = {spec.outcome, *spec.treatments, *spec.instruments, *spec.controls}
-    for name in (name for name in frame.columns if name in model):
-        column = columns[name]
-        if is_text(column) or name in spec.categorical:
-            codes, labels = pd.factorize(column, sort=True)
+    for name in (name for name in columns if name in model):
+        if name in typed.categories:
+            codes, levels[name] = as_codes(labels[name], name in dated)
             values[name] = codes.astype(float)
-            levels[name] = [label(level) for level in labels]
             if name not in (*spec.categorical, *absorbed):
-                notes.append(f"'{name}' is text, so it is a category with {len(labels)} levels.")
+                notes.append(
+                    f"'{name}' is text, so it is a category with {codes.max() + 1} levels."
+                )
         else:
-            values[name] = _finite(column)
+            values[name] = _finite(numbers[name])
         if name not in spec.controls and np.ptp(values[name]) == 0:
             raise ProblemError(
                 "constant_column",
@@ -76,11 +82,11 @@ def select(frame: pd.DataFrame, spec: Spec) -> Sample:
         rows=rows,
         values=values,
         levels=levels,
-        weights=_weights(columns[spec.weights]) if spec.weights else np.ones(len(rows)),
+        weights=_weights(numbers[spec.weights]) if spec.weights else np.ones(len(rows)),
         clusters=clusters,
         effects=effects,
-        folds=pd.factorize(columns[spec.fold_column], sort=True)[0] if spec.fold_column else None,
-        rows_in_data=len(frame),
+        folds=as_codes(labels[spec.fold_column])[0] if spec.fold_column else None,
+        rows_in_data=total,
         rows_outside_subset=int((~inside).sum()),
         rows_singleton=int(alone.sum()),
         dropped_by_column=dropped,
@@ -109,54 +115,17 @@ def _codes(columns: Columns, name: str) -> Index:
     return group([first, *others], len(first)) if others else first
 
 
-def _find_effects(columns: Columns, spec: Spec) -> list[FixedEffect]:
-    listed = [
-        FixedEffect(name, _codes(columns, name), controls=(name,) * (name in spec.controls))
-        for name in spec.fixed_effects
-    ]
-    others = [name for name in spec.controls if name not in spec.fixed_effects]
-    clusters = [_codes(columns, name) for name in spec.cluster_names]
-    return [*listed, *large_categories(*_discrete(columns, others, spec), clusters)]
-
-
-def _discrete(
-    columns: Columns, names: list[str], spec: Spec
-) -> tuple[dict[str, Index], dict[str, Index]]:
-    """The codes of the categories among `names`, and of those with two values."""
+def _discrete(columns: Columns, listed: set[str]) -> tuple[dict[str, Index], dict[str, Index]]:
+    """The codes of the categories, which are `listed`, and of the columns with two values."""
     categories, dummies = {}, {}
-    for name in (name for name in columns if name in names):
-        listed = is_text(columns[name]) or name in spec.categorical
-        if listed or len(columns[name].iloc[:100].unique()) <= 2:
-            codes, values = pd.factorize(columns[name])
+    for name, column in columns.items():
+        if name in listed or len(column.iloc[:100].unique()) <= 2:
+            codes, values = pd.factorize(column)
             if len(values) == 2:
                 dummies[name] = codes.astype(np.int8)
-            elif listed and len(values) > 2:
+            elif name in listed and len(values) > 2:
                 categories[name] = codes
     return categories, dummies
-
-
-def _typed(column: pd.Series, spec: Spec) -> pd.Series:
-    if column.name in (spec.outcome, *spec.treatments, spec.weights):
-        return as_numbers(column)
-    either = (*spec.controls, *spec.instruments, *spec.subset)
-    if column.name in either and column.name not in (*spec.categorical, *spec.fixed_effects):
-        return as_numbers_or_categories(column)
-    return column
-
-
-def _matches(column: pd.Series, wanted: list[Value]) -> Mask:
-    labels = pd.Series([label(value) for value in wanted])
-    choices = labels
-    if not is_text(column):
-        choices = labels.str.lower().map(TRUTH).fillna(pd.to_numeric(labels, errors="coerce"))
-    absent = labels[~choices.isin(column.dropna().unique())]
-    if len(absent):
-        raise ProblemError(
-            "unknown_value",
-            f"'subset' asks for {quoted(absent[:5])} in column '{column.name}', but no row has "
-            "that value.",
-        )
-    return column.isin(choices).to_numpy()
 
 
 def _finite(column: pd.Series) -> Vector:
@@ -164,14 +133,14 @@ def _finite(column: pd.Series) -> Vector:
     refuse_cell(
         column,
         np.abs(values) > MAX_MAGNITUDE,
-        f"which is infinite or beyond {MAX_MAGNITUDE:g}. Correct that cell or leave it empty.",
+        f"which is infinite or beyond {MAX_MAGNITUDE:g}. Correct that cell or leave it empty",
     )
     return values
 
 
 def _weights(column: pd.Series) -> Vector:
     weights = _finite(column)
-    refuse_cell(column, weights < 0, "but weights cannot be negative.")
+    refuse_cell(column, weights < 0, "but weights cannot be negative")
     return weights / weights.mean()
 
 

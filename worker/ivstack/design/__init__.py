@@ -1,18 +1,18 @@
 """A spec checked against its data: the one way in, for the API, the workers and the library."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ivstack.arrays import Mask, mean_and_spread
 from ivstack.data.cells import Cells, find_cells
 from ivstack.data.effects import coefficients
 from ivstack.data.sample import Sample
 from ivstack.data.selection import select
+from ivstack.data.table import Table
 from ivstack.design.baseline import Baseline, Target
 from ivstack.design.limits import within_limits
 from ivstack.design.names import match_names
@@ -24,15 +24,6 @@ from ivstack.models.base import Arm, Model
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.spec import Spec
 from ivstack_schemas.validation import parse_spec
-
-
-class Table(Protocol):
-    """A data frame, or stored data that read only the columns asked for."""
-
-    @property
-    def columns(self) -> Iterable[str]: ...
-
-    def __getitem__(self, names: list[str], /) -> pd.DataFrame: ...
 
 
 @dataclass
@@ -101,8 +92,8 @@ class Design:
 
 def prepare(table: Table, spec: Spec | Mapping[str, Any], limits: Limits | None = None) -> Design:
     """Refuses all that can be known without fitting. `limits` default to the environment's."""
-    columns = list(table.columns)
+    columns = table.names
     spec = match_names(parse_spec(spec), columns)
     used = spec.columns(columns)
-    sample = select(table[[name for name in columns if name in used]], spec)
+    sample = select(table.read([name for name in columns if name in used]), spec)
     return Design(within_limits(sample, spec, limits or Limits.load()), sample)

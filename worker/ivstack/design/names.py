@@ -38,6 +38,7 @@ def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
         for role in ("outcome", "treatments"):  # A control may also have one of these roles.
             _refuse_two_roles({role: roles[role], field: names})
     subset = column("subset", spec.subset)
+    variable = _matcher([name for names in roles.values() for name in names], "in the model")
     control = _matcher(roles["controls"], "one of the job's controls")
     regressors = [*roles["controls"], *roles["instruments"], *groups["fixed_effects"]]
     regressor = _matcher(list(dict.fromkeys(regressors)), "a control or an instrument")
@@ -61,6 +62,8 @@ def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
             "categorical": regressor("categorical", spec.categorical),
             "forbidden_interactions": forbidden,
             "subset": dict(zip(subset, spec.subset.values(), strict=True)),
+            "case_sensitive": column("case_sensitive", spec.case_sensitive),
+            "ones": dict(zip(variable("ones", spec.ones), spec.ones.values(), strict=True)),
             "checks": checks,
             "learners": learners,
             "learners_by_role": {

@@ -6,13 +6,11 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import IO, Any
 
-import pandas as pd
-import pyarrow.parquet as pq
-
 from ivstack import census
-from ivstack.data.columns import summarize
+from ivstack.data import parquet
+from ivstack.data.table import Column, Table
 from ivstack_schemas.problem import ProblemError
-from ivstack_schemas.resources import Dataset, Page
+from ivstack_schemas.resources import RULES, Dataset, Page
 from ivstack_worker.store.blobs import Blob, fields
 from ivstack_worker.store.connection import Connection, key, new_id
 
@@ -20,17 +18,18 @@ STAGING_SECONDS = 600
 
 
 @cache
-def bundled() -> tuple[Dataset, pd.DataFrame]:
+def bundled() -> tuple[Dataset, Table]:
     frame = census.census80()
+    columns = {name: Column(values) for name, values in frame.items()}
     dataset = Dataset(
         id=census.ID,
         filename=census.PATH.name,
         sha256=hashlib.sha256(census.PATH.read_bytes()).hexdigest(),
         created_at=None,
         rows=len(frame),
-        columns=summarize(frame),
+        columns=[column.summary() for column in columns.values()],
     )
-    return dataset, frame
+    return dataset, Table.of(columns)
 
 
 def not_found(id: str, status: int = 404) -> ProblemError:
@@ -42,30 +41,19 @@ def not_found(id: str, status: int = 404) -> ProblemError:
     )
 
 
-class StoredTable:
-    """Fetches only the columns that are asked for."""
-
-    def __init__(self, redis: Any, dataset: Dataset) -> None:
-        self._redis, self._key = redis, key("dataset", dataset.id, "file")
-        self.columns = [column.name for column in dataset.columns]
-
-    def __getitem__(self, names: list[str]) -> pd.DataFrame:
-        file = pq.ParquetFile(Blob(self._redis, self._key, "parquet"), pre_buffer=False)
-        table = file.read(names, use_threads=False)
-        return table.select(names).to_pandas(use_threads=False, split_blocks=True)
-
-
 class Datasets:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._redis = connection, connection.redis
 
-    def stage(self, owner: str, parquet: IO[bytes], **description: Any) -> Dataset:
+    def stage(self, owner: str, table: IO[bytes], **description: Any) -> Dataset:
         """Store a data set that expires soon, unless it is published or a job adopts it."""
-        self._connection.require_room(parquet.seek(0, io.SEEK_END))
-        parquet.seek(0)
-        dataset = Dataset(id=new_id("data"), created_at=datetime.now(UTC), **description)
+        self._connection.require_room(table.seek(0, io.SEEK_END))
+        table.seek(0)
+        dataset = Dataset(
+            id=new_id("data"), created_at=datetime.now(UTC), rules=RULES, **description
+        )
         file, record = key("dataset", dataset.id, "file"), key("dataset", dataset.id)
-        for name, value in fields("parquet", parquet):
+        for name, value in fields("parquet", table):
             self._redis.pipeline().hset(file, name, value).expire(file, STAGING_SECONDS).execute()
         values = {"owner": owner, "description": dataset.model_dump_json()}
         pipeline = self._redis.pipeline().hset(record, mapping=values)
@@ -93,8 +81,16 @@ class Datasets:
         found = [dataset for id in ids if (dataset := self.find(owner, id))]
         return Page[Dataset](data=found, has_more=has_more)
 
-    def table(self, dataset: Dataset) -> StoredTable | pd.DataFrame:
-        return bundled()[1] if dataset.id == census.ID else StoredTable(self._redis, dataset)
+    def table(self, dataset: Dataset) -> Table:
+        if dataset.id == census.ID:
+            return bundled()[1]
+        summaries = {column.name: column for column in dataset.columns}
+
+        def read(names: list[str]) -> dict[str, Column]:
+            blob = Blob(self._redis, key("dataset", dataset.id, "file"), "parquet")
+            return parquet.read(blob, [summaries[name] for name in names])
+
+        return Table(list(summaries), read)
 
     def delete(self, id: str) -> None:
         if id == census.ID:

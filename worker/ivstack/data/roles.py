@@ -1,0 +1,81 @@
+"""The columns of a job, each as its roles need it, and what the result must say about that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ivstack.data.columns import as_labels, as_numbers, is_category, is_text, label, matching
+from ivstack.data.table import Column
+from ivstack_schemas.problem import ProblemError, quoted
+from ivstack_schemas.spec import Spec, parts
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A control that is also a cluster is among both the numbers and the labels."""
+
+    numbers: dict[str, pd.Series]
+    labels: dict[str, pd.Series]
+    categories: set[str]
+    """The controls and instruments that enter by their labels."""
+    notes: list[str]
+
+
+def type_columns(columns: Mapping[str, Column], spec: Spec) -> Typed:
+    for name, column in columns.items():
+        if column.facts.type == "other":
+            raise ProblemError("bad_value", f"Column '{name}' {column.facts.fault}")
+    regressors = {*spec.controls, *spec.instruments}
+    declared = {*spec.categorical, *spec.fixed_effects}
+    categories = {
+        name
+        for name, column in columns.items()
+        if name in regressors
+        and name not in spec.ones
+        and (name in declared or is_category(column))
+    }
+    groups = {
+        part for name in [*spec.fixed_effects, *spec.cluster_names] for part in parts(name, columns)
+    }
+    labelled = {*categories, *groups, *spec.subset, *spec.ones, spec.fold_column}
+    labels = {
+        name: as_labels(column, name in spec.case_sensitive)
+        for name, column in columns.items()
+        if name in labelled
+    }
+    numeric = {spec.outcome, *spec.treatments, spec.weights, *(regressors - categories)}
+    numbers, notes = {}, []
+    for name, column in columns.items():
+        coding = column.facts.coding
+        if name in spec.ones:
+            numbers[name], coding = _indicator(labels[name], spec, column.facts.type == "date")
+        elif name in numeric:
+            numbers[name] = as_numbers(column, _advice(column, name in regressors))
+        if coding and name in numbers:
+            notes.append(f"'{name}' entered as {coding}.")
+        if column.facts.assumption:
+            notes.append(f"In '{name}', {column.facts.assumption}.")
+    return Typed(numbers, labels, categories, notes)
+
+
+def _advice(column: Column, regressor: bool) -> str:
+    if regressor:
+        return ", or list the column in 'categorical'"
+    if is_text(column.values) and len(both := column.values.dropna().unique()) == 2:
+        name = column.values.name
+        return f', or say which value is 1, as in "ones": {{"{name}": "{max(both)}"}}'
+    return ""
+
+
+def _indicator(labels: pd.Series, spec: Spec, dated: bool) -> tuple[pd.Series, str]:
+    ones = matching(labels, [spec.ones[str(labels.name)]], "ones", dated)
+    others = labels[~ones].dropna().unique()
+    if len(others) > 1:
+        raise ProblemError(
+            "bad_value",
+            f"Column '{labels.name}' in 'ones' must have two values, but its others are "
+            f"{quoted(map(label, others[:5]))}.",
+        )
+    coding = f"1 for '{label(labels[ones].iloc[0])}' and 0 for {quoted(map(label, others))}"
+    return pd.Series(1.0 * ones, name=labels.name).where(labels.notna()), coding

@@ -1,0 +1,194 @@
+"""The rules by which any column, from any source, becomes numbers or text."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from string import ascii_lowercase
+
+import numpy as np
+import pandas as pd
+
+from ivstack.data import dates
+from ivstack.data.columns import TRUTH, cell_problem, label
+from ivstack.data.naming import repeated
+from ivstack.data.table import Column, Table, count_distinct
+from ivstack_schemas.problem import ProblemError, quoted
+
+MISSING = ["", ".", "na", "n/a", "nan", "null", "#n/a", "<na>"]
+MISSING += [f".{letter}" for letter in ascii_lowercase]  # Stata's and SAS's special codes.
+
+
+@dataclass(frozen=True)
+class Markers:
+    """What stands for a missing value."""
+
+    listed: Sequence[str] | None = None
+    """The upload's own list, which replaces the usual one in columns of text."""
+    na_in_numbers: bool = False
+    """Whether the file writes NA in its numeric columns, so that it is no code elsewhere."""
+
+
+def tidy_frame(frame: pd.DataFrame) -> Table:
+    """The levels of its index that have names are columns."""
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    frame = frame.rename(columns=str)
+    return Table(list(frame), lambda names: {name: tidy(Column(frame[name])) for name in names})
+
+
+def tidy_table(columns: Sequence[Column], markers: Markers) -> dict[str, Column]:
+    if not (columns and len(columns[0].values)):
+        raise ProblemError(
+            "empty_data", "The data are empty: there must be column names and rows under them."
+        )
+    names = [" ".join(str(column.values.name).split()) for column in columns]
+    if twice := repeated(names):
+        raise ProblemError(
+            "duplicate_column",
+            f"Duplicate column name {quoted(twice[:5])}. Give each its own name.",
+        )
+    return {
+        name: tidy(replace(column, values=column.values.rename(name)), markers)
+        for name, column in zip(names, columns, strict=True)
+    }
+
+
+def tidy(column: Column, markers: Markers = Markers()) -> Column:
+    """A typed value is kept, never parsed. Numerals stored as text stay text: they may be codes."""
+    values, facts = column.values, column.facts
+    if facts.type == "other":
+        return column
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object).map(label, na_action="ignore").astype(object)
+    kind = pd.api.types.infer_dtype(values)
+    if kind in ("date", "datetime", "datetime64") or facts.type == "date":
+        days = values if facts.type == "date" else dates.days(values)
+        return _with(column, days, type="date", coding="a date, as days since 1970")
+    if kind in ("timedelta", "timedelta64"):
+        return _with(column, pd.to_timedelta(values) / dates.DAY, coding="a duration, in days")
+    with suppress(OverflowError, TypeError):  # Whole numbers beyond 64 bits go on as text.
+        if kind == "integer":
+            plain = isinstance(values.dtype, np.dtype) and values.dtype.kind != "O"
+            return _numbers(column, values if plain else values.astype("Int64"), markers)
+        if kind in ("floating", "boolean", "empty") or (kind == "decimal" and _are_small(values)):
+            return _numbers(
+                column,
+                values.astype("Float64" if values.dtype == object else float).astype(float),
+                markers,
+            )
+    if kind in ("bytes", "complex") or not (kind == "string" or values.map(_is_simple).all()):
+        return unusable(values.name, len(values), facts.label)
+    return _text(column, values, markers, mixed=kind != "string")
+
+
+def unusable(name: object, rows: int, label: str | None = None) -> Column:
+    fault = "holds lists, records or binary data, which no job can use. Flatten it, or use another."
+    return _with(
+        Column(pd.Series(np.nan, range(rows), name=name)), type="other", label=label, fault=fault
+    )
+
+
+def with_value_labels(column: Column, labels: Mapping[float, str]) -> Column:
+    """A column of numbers that Stata, SPSS or R shows as words. Yes and no become 1 and 0."""
+    used = {value: labels[value] for value in column.values.dropna().unique() if value in labels}
+    if not used or column.values.dtype.kind not in "iuf":
+        return column
+    truth = {
+        v: TRUTH.get(re.sub(r"^[\W\d]+", "", word).strip().lower()) for v, word in used.items()
+    }
+    shown = ", ".join(f"{label(value)} '{used[value]}'" for value in sorted(used)[:4])
+    if None not in truth.values() and len(used) == column.values.nunique():
+        coding = f"1 for yes and 0 for no, by its value labels ({shown})"
+        return _with(column, column.values.map(truth).astype(float), coding=coding)
+    coding = f"the numbers behind its value labels ({shown}{', …' * (len(used) > 4)})"
+    return _with(column, coding=f"{coding}; list it in 'categorical' if they are categories")
+
+
+def with_numbers(column: Column, numbers: pd.Series, text: pd.Series, **facts: str) -> Column:
+    """`numbers` were read from `text`, which is kept if it says more about what is equal."""
+    distinct = count_distinct(numbers)
+    written = text.where(numbers.notna()) if numbers.hasnans else text
+    merges = distinct < numbers.count() and distinct < written.nunique()
+    return replace(_with(column, numbers, **facts), written=written if merges else None)
+
+
+def _with(column: Column, values: pd.Series | None = None, **facts: str | None) -> Column:
+    values = column.values if values is None else values.rename(column.values.name)
+    return replace(column, values=values, facts=column.facts.model_copy(update=facts))
+
+
+def _are_small(decimals: pd.Series) -> bool:
+    return bool(decimals.dropna().abs().max() < 2**53)
+
+
+def _is_simple(value: object) -> bool:
+    return pd.api.types.is_scalar(value) and not isinstance(value, bytes)
+
+
+def _numbers(column: Column, values: pd.Series, markers: Markers) -> Column:
+    codes = pd.to_numeric(pd.Series(markers.listed or [], dtype=object), errors="coerce").dropna()
+    if len(codes):
+        values = values.convert_dtypes(convert_floating=False).mask(values.isin(codes))
+    return _with(column, values, type="numeric")
+
+
+def _text(column: Column, values: pd.Series, markers: Markers, mixed: bool) -> Column:
+    codes, distinct = pd.factorize(values)
+    labels = pd.Series(map(label, distinct) if mixed else distinct, dtype=str).str.strip()
+
+    def spread(each: pd.Series) -> pd.Series:
+        return pd.Series(each.array.take(codes, allow_fill=True), name=values.name)
+
+    listed = labels.isin(["", *(markers.listed or [])])
+    usual = labels.mask(listed | labels.str.lower().isin(MISSING))
+    present, text = usual.dropna(), spread(usual)
+    if present.str.lower().isin(TRUTH).all():
+        truth = spread(usual.str.lower().map(TRUTH).astype(float))
+        return _with(
+            column,
+            truth,
+            type="numeric",
+            coding="1 for yes or true, and 0 for no or false" if len(present) else None,
+        )
+    if mixed and not column.facts.fault:
+        with suppress(ValueError):  # Numbers among the cells make numerals numbers too.
+            return with_numbers(column, spread(usual.astype(float)), text, type="numeric")
+    found = [spread(each.reindex(usual.index)) for each in dates.readings(present)]
+    if len(found) == 1 and found[0].count() == text.count():
+        return with_numbers(
+            column, found[0], text, type="date", coding="a date, as days since 1970"
+        )
+    if found:
+        stray = text.notna() & found[0].isna()
+        reason = (
+            "which is not a date like the others"
+            if stray.any()
+            else "in which the day and the month could swap"
+        )
+        fault = cell_problem(
+            text,
+            stray if stray.any() else found[0] > found[-1],
+            f"{reason}. Write dates as 2020-12-31",
+        )
+        return _with(column, text, type="text", fault=fault)
+    if markers.listed is not None:
+        return _with(column, spread(labels.mask(listed)), type="text")
+    assumed = set(labels[usual.isna()]) - {""}
+    kept = set() if markers.na_in_numbers else assumed & {"NA", "na"}
+    kept = kept if kept and _are_codes(present, kept) else set()
+    meanings = [(kept, "a code"), (assumed - kept, "missing")]
+    note = " and ".join(
+        f"{quoted(sorted(each))} was taken as {it}" for each, it in meanings if each
+    )
+    note = note and f"{note}; an upload's 'missing' list settles that"
+    text = spread(usual.mask(labels.isin(kept), labels)) if kept else text
+    return _with(column, text, type="text", assumption=note or None)
+
+
+def _are_codes(labels: pd.Series, beside: Collection[str]) -> bool:
+    """Whether they are abbreviations, mostly of two letters, in the letter case of `beside`."""
+    letters = "[A-Z]" if "NA" in beside else "[a-z]"
+    return bool(
+        labels.str.fullmatch(letters + "{2,5}").all() and (labels.str.len() == 2).mean() >= 0.5
+    )
