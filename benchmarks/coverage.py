@@ -1,7 +1,10 @@
-"""Coverage and verdicts by simulation: `python -m benchmarks.coverage [DRAWS] [DESIGN...]`."""
+"""Coverage and verdicts by simulation.
 
+python -m benchmarks.coverage [DRAWS] [DESIGN...] [--light]
+"""
+
+import argparse
 import os
-import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -12,19 +15,18 @@ import numpy as np
 import pandas as pd
 
 import ivstack
-from benchmarks.panels import EFFECT, PANELS, Study
+from benchmarks.designs import EFFECT, STUDIES, Study
 from ivstack.arrays import Matrix, Vector
 from ivstack_schemas.result import Interval
 
 CONTROLS = ["x0", "x1", "x2", "x3", "x4"]
 OLS = {"learners": [{"kind": "ols"}]}
-STACK = {
-    "learners": [
-        {"kind": "lasso", "degree": 2},
-        {"kind": "ridge", "degree": 3},
-        {"kind": "xgboost", "rounds": 40, "learning_rate": 0.25, "max_depth": 3},
-    ]
-}
+LIGHT = [
+    {"kind": "lasso", "degree": 2, "inner_folds": 5, "penalties": 30},
+    {"kind": "ridge", "degree": 3, "inner_folds": 5},
+    {"kind": "xgboost", "rounds": 30, "learning_rate": 0.3, "max_depth": 3},
+]
+"""A stack with no spline, in place of the default."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ def _noise(x: Matrix, random: np.random.Generator) -> Vector:
 
 
 DESIGNS: dict[str, Callable[[np.random.Generator], Study]] = {
-    **PANELS,
-    # Sound instruments, with `STACK`.
+    **STUDIES,
+    # Sound instruments.
     "confounded": Design(lambda x, r: 0.5 * x[0] * x[1] + np.sin(x[2]) + _noise(x, r)),
     "weak": Design(lambda x, r: 0.5 * x[0] * x[1] + _noise(x, r), strength=0.04),
     "explained 90%": Design(lambda x, r: x[0] * x[1] + _noise(x, r) / 3),
@@ -81,9 +83,9 @@ def _covers(spans: list[Interval]) -> bool:
     return any((span.lower or -np.inf) <= EFFECT <= (span.upper or np.inf) for span in spans)
 
 
-def _one_draw(design: str, changes: dict[str, Any], seed: int) -> dict[str, float]:
+def _one_draw(design: str, changes: dict[str, Any], seed: int) -> dict[str, Any]:
     frame, spec = DESIGNS[design](np.random.default_rng(seed))
-    result = ivstack.estimate(frame, STACK | spec | changes)
+    result = ivstack.estimate(frame, spec | changes)
     stack, test = result.estimates[1], result.estimates[1].overidentification
     found = {status: result.verdict.status == status for status in ("weak", "collapsed")}
     found |= {"AR covers": _covers(stack.anderson_rubin or [])}
@@ -91,6 +93,10 @@ def _one_draw(design: str, changes: dict[str, Any], seed: int) -> dict[str, floa
         found |= {"J given": bool(test), "J rejects": bool(test and test.p_value < 0.05)}
     for row in result.estimates:
         found[f"{row.estimator} covers"] = _covers([row.confidence_interval])
+        found[f"{row.estimator} poor"] = row.poor_fit
+        found[f"{row.estimator} covers if not"] = (
+            None if row.poor_fit else _covers([row.confidence_interval])
+        )
         found[f"{row.estimator} bias"] = (row.estimate or 0) - EFFECT
     return found
 
@@ -102,8 +108,14 @@ def simulate(design: str, draws: int, map: Any = map, **changes: object) -> dict
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("draws", type=int, nargs="?", default=500)
+    parser.add_argument("designs", nargs="*", help=f"of: {'; '.join(DESIGNS)}".replace("%", "%%"))
+    parser.add_argument("--light", action="store_true", help="a lasso, a ridge and XGBoost")
+    options = parser.parse_args()
+    changes = {"learners": LIGHT} if options.light else {}
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # Each draw gets one core.
     with ProcessPoolExecutor() as pool:
-        for name in sys.argv[2:] or DESIGNS:
-            shares = simulate(name, int(sys.argv[1]) if sys.argv[1:] else 500, pool.map)
+        for name in options.designs or DESIGNS:
+            shares = simulate(name, options.draws, pool.map, **changes)
             print(f"{name}:", ", ".join(f"{k} {v:.3f}" for k, v in shares.items()), flush=True)

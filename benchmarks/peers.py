@@ -1,7 +1,7 @@
 """What ivstack is timed against: DoubleML, and the bare XGBoost fits.
 
 Both take a job's resolved spec with a `fold_column`, one treatment, one instrument, numeric
-controls and the default kinds of learner, and use two cores.
+controls and the published kinds of learner, and use two cores.
 """
 
 import warnings
@@ -17,12 +17,13 @@ from doubleml import DoubleMLData, DoubleMLPLIV
 from joblib import parallel_config
 from scipy.optimize import nnls
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LassoCV
 from threadpoolctl import threadpool_limits
 
 from ivstack.arrays import Matrix, Vector
-from ivstack.learners.constraints import forbidden_pairs, may_meet
-from ivstack.learners.trees import constraint_parameters
+from ivstack.learners.constraints import allowed_groups, forbidden_pairs, may_meet
+from ivstack.learners.growing import constraint_parameters
 
 Spec = dict[str, Any]
 
@@ -74,46 +75,61 @@ def _polynomials(controls: pd.DataFrame, spec: Spec, degree: int) -> Matrix:
     return np.column_stack([term / spread for term in terms if (spread := term.std())])
 
 
-def double_ml(frame: pd.DataFrame, spec: Spec) -> float:
-    """The stack's estimate. Each learner is one DoubleML model, and NNLS stacks them."""
-    targets = {
-        "ml_l": spec["outcome"],
-        "ml_r": spec["treatments"][0],
-        "ml_m": spec["instruments"][0],
-    }
+def _targets(spec: Spec) -> dict[str, str]:
+    return {"ml_l": spec["outcome"], "ml_r": spec["treatments"][0], "ml_m": spec["instruments"][0]}
+
+
+def _fit(frame: pd.DataFrame, spec: Spec, x: Matrix, learner: Any, **options: Any) -> DoubleMLPLIV:
     fold = frame[spec["fold_column"]].to_numpy()
     splits = [(np.flatnonzero(fold != at), np.flatnonzero(fold == at)) for at in np.unique(fold)]
-
-    @cache
-    def data(degree: int | None) -> DoubleMLData:
-        controls = frame[spec["controls"]]
-        x = _polynomials(controls, spec, degree) if degree else controls.to_numpy(float)
-        return DoubleMLData.from_arrays(x, *(frame[c].to_numpy(float) for c in targets.values()))
-
-    def fit(learner: Any, degree: int | None, **options: Any) -> DoubleMLPLIV:
-        model = DoubleMLPLIV(data(degree), learner, learner, learner, draw_sample_splitting=False)
-        return model.set_sample_splitting(splits).fit(n_jobs_cv=2, **options)
-
+    data = DoubleMLData.from_arrays(x, *(frame[c].to_numpy(float) for c in _targets(spec).values()))
+    model = DoubleMLPLIV(data, learner, learner, learner, draw_sample_splitting=False)
     # Threads, because processes would each be sent a copy of the dictionary.
     with (
         threadpool_limits(1),
         parallel_config("threading"),
         warnings.catch_warnings(action="ignore"),
     ):
-        predictions = []
-        for each in spec["learners"]:
-            if each["kind"] == "xgboost":
-                tuning = {"n_estimators": each["rounds"], "learning_rate": each["learning_rate"]}
-                learner = xgb.XGBRegressor(n_jobs=1, **tuning, **_constraints(spec))
-            else:
-                lasso = LassoCV(cv=10, eps=1e-4, precompute=True, max_iter=100)
-                learner = {"lasso": lasso, "ridge": GramRidge()}[each["kind"]]
-            predictions.append(fit(learner, each.get("degree")).predictions)
-        stacked = {}
-        for role, column in targets.items():
-            each = np.column_stack([found[role].ravel() for found in predictions])
-            stacked[role] = (each @ nnls(each, frame[column].to_numpy(float))[0])[:, None]
-        return fit(GramRidge(), None, external_predictions={"d": stacked}).coef[0]
+        return model.set_sample_splitting(splits).fit(n_jobs_cv=2, **options)
+
+
+def _stack(frame: pd.DataFrame, spec: Spec, models: list[DoubleMLPLIV]) -> dict[str, Matrix]:
+    stacked = {}
+    for role, column in _targets(spec).items():
+        each = np.column_stack([model.predictions[role].ravel() for model in models])
+        stacked[role] = (each @ nnls(each, frame[column].to_numpy(float))[0])[:, None]
+    return stacked
+
+
+def quick_double_ml(frame: pd.DataFrame, spec: Spec) -> list[float]:
+    """The stack's out-of-fold errors, with `LassoCV` and scikit-learn's boosting as they come."""
+    pairs = forbidden_pairs(spec.get("forbidden_interactions", []), spec["controls"])
+    groups = list(allowed_groups(spec["controls"], pairs)) if pairs else None
+    learners = [LassoCV(), HistGradientBoostingRegressor(interaction_cst=groups)]
+    x = frame[spec["controls"]].to_numpy(float)
+    stacked = _stack(frame, spec, [_fit(frame, spec, x, learner) for learner in learners])
+    return [np.mean((frame[c] - stacked[role].ravel()) ** 2) for role, c in _targets(spec).items()]
+
+
+def double_ml(frame: pd.DataFrame, spec: Spec) -> float:
+    """The stack's estimate. Each learner is one DoubleML model, and NNLS stacks them."""
+
+    @cache
+    def terms(degree: int | None) -> Matrix:
+        controls = frame[spec["controls"]]
+        return _polynomials(controls, spec, degree) if degree else controls.to_numpy(float)
+
+    models = []
+    for each in spec["learners"]:
+        if each["kind"] == "xgboost":
+            tuning = {"n_estimators": each["rounds"], "learning_rate": each["learning_rate"]}
+            learner = xgb.XGBRegressor(n_jobs=1, **tuning, **_constraints(spec))
+        else:
+            lasso = LassoCV(cv=10, eps=1e-4, precompute=True, max_iter=100)
+            learner = {"lasso": lasso, "ridge": GramRidge()}[each["kind"]]
+        models.append(_fit(frame, spec, terms(each.get("degree")), learner))
+    stacked = {"d": _stack(frame, spec, models)}
+    return _fit(frame, spec, terms(None), GramRidge(), external_predictions=stacked).coef[0]
 
 
 def bare_xgboost(frame: pd.DataFrame, spec: Spec) -> None:

@@ -4,7 +4,6 @@ python -m benchmarks.speed [WORKLOAD...] [--file DATA --spec SPEC] [--scaling] [
 """
 
 import argparse
-import json
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,12 +18,9 @@ import psutil
 from benchmarks import peers
 from benchmarks.harness import Api, Serve
 from benchmarks.race import Contestant, Run, race, timed
-from benchmarks.workloads import WORKLOADS, with_folds
+from benchmarks.workloads import WORKLOADS, from_file, with_folds
 from ivstack.data.tidying import tidy_frame
 from ivstack.design import prepare
-from ivstack_schemas.limits import Limits
-from ivstack_schemas.resources import Reading
-from ivstack_service.readers import read_table
 
 TURN = 0.25
 """Seconds. A service that stays frozen for 2 s takes its Redis for lost."""
@@ -116,11 +112,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     workloads = {name: WORKLOADS[name] for name in options.workloads or WORKLOADS}
     if options.file:
-        columns = read_table(options.file, options.file.name, Limits(), Reading())
-        table = pd.DataFrame({name: column.values for name, column in columns.items()})
-        workloads = {
-            options.file.name: lambda: with_folds(table, json.loads(options.spec.read_text()))
-        }
+        workloads = {options.file.name: lambda: with_folds(*from_file(options.file, options.spec))}
     for name, workload in workloads.items():
         frame, spec = workload()
         distinct = len(frame[spec["controls"]].drop_duplicates())

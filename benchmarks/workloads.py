@@ -1,18 +1,32 @@
-"""Data and specs to time. Each has the four default learners and two folds: even and odd rows."""
+"""Data and specs to time. Each has the published learners and two folds: even and odd rows."""
 
+import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ivstack import census
+from ivstack_schemas.limits import Limits
+from ivstack_schemas.resources import Reading
+from ivstack_service.readers import read_table
 
 Workload = tuple[pd.DataFrame, dict[str, Any]]
 
 
 def with_folds(frame: pd.DataFrame, spec: dict[str, Any]) -> Workload:
-    return frame.assign(fold=np.arange(len(frame)) % 2), spec | {"fold_column": "fold"}
+    return frame.assign(fold=np.arange(len(frame)) % 2), spec | {
+        "fold_column": "fold",
+        "learners": "published",
+    }
+
+
+def from_file(data: Path, spec: Path) -> Workload:
+    columns = read_table(data, data.name, Limits(), Reading())
+    frame = pd.DataFrame({name: column.values for name, column in columns.items()})
+    return frame, json.loads(spec.read_text())
 
 
 def census_like(rows: int = 250_000) -> Workload:

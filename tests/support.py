@@ -22,6 +22,14 @@ EVERY_KIND = [
     {"kind": "elastic_net"},
     {"kind": "xgboost", "rounds": 40, "learning_rate": 0.3, "subsample": 0.8},
     {"kind": "random_forest", "trees": 20},
+    {"kind": "spline"},
+    {
+        "kind": "xgboost",
+        "start": {},
+        "early_stopping_rounds": 3,
+        "learning_rate": 0.3,
+        "refit": False,
+    },
 ]
 SPEC = {
     "outcome": "y",

@@ -41,17 +41,38 @@ class Ols(Polynomial):
     degree: Degree | None = 1
 
 
-class Lasso(Polynomial):
+class Penalized(Polynomial):
+    inner_folds: int = Field(10, ge=2, le=20, description="For choosing the penalty.")
+    penalties: int = Field(100, ge=2, le=1000, description="How many are tried, at most.")
+
+
+class Lasso(Penalized):
     kind: Literal["lasso"] = "lasso"
 
 
-class Ridge(Polynomial):
+class Ridge(Penalized):
     kind: Literal["ridge"] = "ridge"
 
 
-class ElasticNet(Polynomial):
+class ElasticNet(Penalized):
     kind: Literal["elastic_net"] = "elastic_net"
     l1_ratio: Share = 0.5
+
+
+class SplineTerms(Request):
+    knots: int | None = Field(
+        None,
+        ge=0,
+        le=30,
+        description="For each numeric control. Default: 12, or what the data bear.",
+    )
+    products: bool | None = Field(
+        None, description="Of pairs of controls. Default: if the data bear them."
+    )
+
+
+class Spline(BaseLearner, SplineTerms):
+    kind: Literal["spline"] = "spline"
 
 
 class Trees(BaseLearner):
@@ -74,9 +95,11 @@ class XGBoost(Trees):
     early_stopping_rounds: int | None = Field(
         None, ge=1, le=100_000, description="Choose the rounds on a fifth of each training fold."
     )
+    refit: bool = Field(True, description="After stopping early, fit again with that fifth.")
+    start: SplineTerms | None = Field(None, description="Boost what this spline leaves.")
 
     def default_name(self) -> str:
-        return f"xgboost_{self.learning_rate:g}"
+        return f"{'spline_' * bool(self.start)}xgboost_{self.learning_rate:g}"
 
     def in_units_of(self, unit: float) -> Self:
         scaled = {"reg_alpha": self.reg_alpha / unit, "gamma": self.gamma / unit / unit}
@@ -93,5 +116,5 @@ class RandomForest(Trees):
 
 
 Learner = Annotated[
-    Ols | Lasso | Ridge | ElasticNet | XGBoost | RandomForest, Field(discriminator="kind")
+    Ols | Lasso | Ridge | ElasticNet | Spline | XGBoost | RandomForest, Field(discriminator="kind")
 ]

@@ -69,6 +69,7 @@ class Estimate(BaseModel):
     p_value: Number
     confidence_interval: Interval
     status: Status
+    poor_fit: bool = Field(False, description="Its fit is too poor for it to be relied on.")
     first_stage: FirstStage
     anderson_rubin: list[Interval] | None = Field(
         description="A union of intervals, null at an unbounded end. Empty: every value is "

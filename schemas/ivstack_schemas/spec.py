@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Container
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, cast, get_args
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from ivstack_schemas.base import ColumnName, ColumnNames, Request
-from ivstack_schemas.learners import Lasso, Learner, LearnerName, Ridge, XGBoost
+from ivstack_schemas.learners import Learner, LearnerName
 
 MAX_FOLDS = 100
 
@@ -26,11 +26,18 @@ Clusters = Annotated[
     Discriminator(lambda value: "[name]" if isinstance(value, str) else "[names]"),
 ]
 RoleLearners = Annotated[list[LearnerOrName], Field(min_length=1, max_length=50)]
-DEFAULT_LEARNERS: list[Learner] = [
-    Lasso(),
-    Ridge(),
-    XGBoost(learning_rate=0.01),
-    XGBoost(learning_rate=0.03),
+Preset = Literal["auto", "published"]
+LearnerOrKind = Annotated[
+    Learner,
+    BeforeValidator(
+        lambda entry: {"kind": entry} if isinstance(entry, str) else entry,
+        json_schema_input_type=Learner | str,
+    ),
+]
+Learners = Annotated[
+    Annotated[Preset, Tag("[preset]")]
+    | Annotated[list[LearnerOrKind], Field(min_length=1, max_length=50), Tag("[list]")],
+    Discriminator(lambda value: "[preset]" if isinstance(value, str) else "[list]"),
 ]
 
 
@@ -75,7 +82,9 @@ class Spec(Request):
     forbidden_interactions: list[ColumnSet] = Field(
         [], max_length=1_000, description="Sets of controls, no two of which may interact."
     )
-    learners: list[Learner] = Field(DEFAULT_LEARNERS, min_length=1, max_length=50)
+    learners: Learners = Field(
+        "auto", description="A preset, or a list of learners or of their kinds."
+    )
     learners_by_role: dict[Role, RoleLearners] = Field(
         {}, description="A role's own learners, in full or by their names in `learners`."
     )
@@ -120,9 +129,8 @@ class Spec(Request):
         return self
 
     def learners_for(self, role: Role) -> list[Learner]:
-        named = {learner.name: learner for learner in self.learners}
-        own = self.learners_by_role.get(role, self.learners)
-        return [named[entry] if isinstance(entry, str) else entry for entry in own]
+        """Once the spec is resolved."""
+        return cast(list[Learner], self.learners_by_role.get(role, self.learners))
 
     @property
     def cluster_names(self) -> list[str]:

@@ -10,17 +10,21 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from pkgutil import iter_modules
 
 import psutil
 
 from ivstack.data.parquet import write
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import ColumnSummary, Reading
+from ivstack_service import readers
 from ivstack_service.readers import read_table
 from ivstack_worker.settings import Settings
 
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__])
+_PROCESSES.set_forkserver_preload(
+    [__name__, *(m.name for m in iter_modules(readers.__path__, f"{readers.__name__}."))]
+)
 
 
 def warm_up() -> None:

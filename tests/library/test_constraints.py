@@ -8,7 +8,7 @@ import pytest
 import ivstack
 from ivstack.census import SPEC as CENSUS
 from ivstack.data.cells import Control
-from ivstack.learners import trees
+from ivstack.learners import growing
 from ivstack.learners.constraints import allowed_groups, forbidden_pairs
 from ivstack.learners.polynomial.terms import Dictionary, monomials
 from ivstack_schemas.learners import RandomForest, XGBoost
@@ -40,7 +40,7 @@ def paths(node, above=()):
 def test_tree_paths_hold_every_allowed_pair_and_no_forbidden_one(tempting, learner, sets):
     forbidden = forbidden_pairs(sets, NAMES)
     training = training_on(tempting, forbidden, controls=NAMES, categorical=["c"])
-    booster, _ = trees.grow(training, learner, tempting.y.to_numpy())
+    booster, _ = growing.grow(training, learner, tempting.y.to_numpy())
     walked = [p for tree in booster.get_dump(dump_format="json") for p in paths(json.loads(tree))]
     met = {pair for path in walked for pair in combinations(sorted(path), 2)}
     assert met == set(combinations(NAMES, 2)) - forbidden
@@ -84,7 +84,7 @@ def test_every_learner_reports_its_double_differences(tempting):
 
 @pytest.mark.parametrize("learner", [EVERY_KIND[0], {"kind": "xgboost", "rounds": 5}])
 def test_a_library_that_ignores_the_constraint_fails_the_job(tempting, monkeypatch, learner):
-    monkeypatch.setattr(trees, "constraint_parameters", lambda names, forbidden: {})
+    monkeypatch.setattr(growing, "constraint_parameters", lambda names, forbidden: {})
     monkeypatch.setattr(
         "ivstack.learners.polynomial.terms.monomials", lambda c, d, _: monomials(c, d, frozenset())
     )

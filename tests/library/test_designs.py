@@ -49,7 +49,7 @@ def test_outer_and_inner_folds_keep_clusters_whole():
     folds = run(frame, cluster="g", repetitions=2, keep_residuals=True).residuals
     assert folds.fold.nunique() == 5
     assert folds.groupby(["repetition", np.tile(frame.g, 2)]).fold.nunique().max() == 1
-    inner = training_on(frame, cluster="g").inner_folds
+    inner = training_on(frame, cluster="g").inner_folds(10)
     assert len(set(inner)) == 10
     assert frame.assign(inner=inner).groupby("g").inner.nunique().max() == 1
 

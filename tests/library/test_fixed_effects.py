@@ -9,7 +9,7 @@ from scipy.stats import t
 from sklearn.linear_model import LinearRegression
 
 import ivstack
-from benchmarks.coverage import simulate
+from benchmarks.coverage import LIGHT, simulate
 from ivstack import ProblemError
 from ivstack.crossfit.splits import Splits
 from ivstack.inference.covariance import Covariance
@@ -215,7 +215,7 @@ def test_a_two_way_variance_that_comes_out_negative_is_replaced():
 @pytest.mark.parametrize("design", ["panel", "small_groups", "crossed_cells", "shift_share"])
 def test_quick_simulation(design):
     """With 40 draws, a true coverage of 95% falls under 85% about once in 300 seeds."""
-    shares = simulate(design, 40, folds=2)
+    shares = simulate(design, 40, folds=2, learners=LIGHT)
     assert shares["stacking covers"] >= 0.85
     assert abs(shares["stacking bias"]) < 0.04
-    assert abs(shares["xgboost_0.25 bias"]) < (0.1 if design == "panel" else 0.05)
+    assert abs(shares["xgboost_0.3 bias"]) < 0.05

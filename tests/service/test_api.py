@@ -197,6 +197,15 @@ def test_only_new_fits_run_and_the_cache_goes_with_its_data_set(api, service):
     assert service.redis().keys(f"*{spec['dataset_id']}*") == []
 
 
+def test_inline_data_hit_the_cache_until_a_job_on_them_is_deleted(api, service):
+    first, second = (api.run(inline(study(seed=11))) for _ in range(2))
+    assert [job["progress"]["fits_run"] for job in (first, second)] == [15, 0]
+    assert second["result"] == first["result"]
+    for job in (first, second):
+        api.delete(f"/jobs/{job['id']}")
+    assert service.redis().keys(f"*{first['result']['provenance']['data_sha256']}*") == []
+
+
 def test_the_docs_work_offline_and_their_example_runs(api):
     assets = re.findall(r'(?:src|href)="([^"]+)"', api.get("/docs").text)
     assert assets

@@ -6,6 +6,7 @@ How soon the service reacts is measured by benchmarks/reactions.py.
 import sys
 from contextlib import suppress
 from pathlib import Path
+from zlib import crc32
 
 import httpx
 import pytest
@@ -29,8 +30,8 @@ def stack(tmp_path_factory):
 
 
 def midway(api):
-    """A job that has finished some of its fits."""
-    id = api.submit(inline(**LONG))
+    """A job that has finished some of its fits. A new upload has none in the cache."""
+    id = api.submit(SPEC | LONG | {"dataset_id": api.upload(study())})
     wait_for(lambda: api.job(id)["progress"]["fits_run"] >= 2)
     return id
 
@@ -146,7 +147,8 @@ def faulty(tmp_path_factory):
 
 
 def misbehaving(name):
-    return inline(learners=[{"kind": "ols", "name": name}], folds=2)
+    """With a seed of its own, so that no fit comes from the cache."""
+    return inline(learners=[{"kind": "ols", "name": name}], folds=2, seed=crc32(name.encode()))
 
 
 def test_a_fit_far_longer_than_its_lease_runs_once(faulty):

@@ -72,6 +72,7 @@ def test_a_nearly_full_redis_refuses_new_data_and_keeps_the_old(tight):
     [
         ({"learners": [{"kind": "lasso", "degree": 6}]}, "POLYNOMIAL_TERMS"),
         ({"forbidden_interactions": [CONTROLS[n : n + 2] for n in range(0, 24, 2)]}, "GROUPS"),
+        ({"learners": [{"kind": "spline", "knots": 30, "products": True}]}, "POLYNOMIAL_TERMS"),
         ({"instruments": ["z"], "categorical": ["z"]}, "INSTRUMENTS"),
         ({"learners": [{"kind": "xgboost", "rounds": 10**5}], "repetitions": 100}, "JOB_HOURS"),
         ({"learners": QUICK, "folds": 100, "repetitions": 100}, "MAX_FITS"),

@@ -1,7 +1,7 @@
 import numpy as np
 
 import ivstack
-from benchmarks.panels import two_way
+from benchmarks.designs import two_way
 from tests.support import QUICK, problem
 
 

@@ -4,15 +4,17 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
+from benchmarks.designs import skewed
 from ivstack.tables import FORMATS
 from ivstack.tables.numbers import confidence_set, with_error
 from ivstack_schemas.result import Interval
-from ivstack_service.report import plots
+from ivstack_service.report import plots, report
 from tests.support import inline, run, study
 
 OUTCOME, TREATMENT = "a_b% <script>alert(1)</script> é β 収入", "=1+1"
@@ -102,6 +104,20 @@ def test_the_job_keeps_its_side_when_no_learner_sees_the_forbidden_pair(format):
     marked = [bool(re.search("collapsed|ddagger", cell)) for cell in re.split(" [|&] ", stack)]
     assert marked == [False, False, False, False, True, False, False]
     assert table.index("Constrained") < table.index("Unconstrained")
+
+
+def test_a_poor_fit_shows_in_every_view():
+    frame, spec = skewed(np.random.default_rng(0))
+    result = run(frame, **spec)
+    assert "Verdict: identified, but poorly fitted" in str(result)
+    assert "poor fit" in result._repr_html_()
+    assert "**poor fit**" in FORMATS["markdown"].render(result.spec, result)
+    assert re.search(r"Stacking.*\\S\}", FORMATS["latex"].render(result.spec, result))
+    assert pd.read_csv(io.StringIO(FORMATS["csv"].render(result.spec, result))).poor_fit.all()
+    page = BeautifulSoup(report(result.spec, result), "html.parser")
+    assert "too poorly" in page.find(class_="headline").text
+    for picture in page("img"):
+        assert "Stacking (poor fit)" in base64.b64decode(picture["src"].partition(",")[2]).decode()
 
 
 def test_a_wild_interval_does_not_flatten_its_panel():

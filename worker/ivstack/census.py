@@ -1,9 +1,10 @@
 """The bundled data set and its study."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 PATH = Path(__file__).parent / "data" / "census80.csv.gz"
 ID = "census80"
@@ -14,6 +15,7 @@ SPEC: dict[str, Any] = {
     "instruments": ["samesex"],
     "controls": ["boy1st", "boy2nd", "agem1", "blackm", "hispm", "othracem"],
     "forbidden_interactions": [["boy1st", "boy2nd"]],
+    "learners": "published",
     "folds": 2,
 }
 STUDY: dict[str, Any] = {
@@ -22,6 +24,8 @@ STUDY: dict[str, Any] = {
 }
 
 
-def census80() -> pd.DataFrame:
+def census80() -> "pd.DataFrame":
     """The 254,654 married mothers of Angrist and Evans (1998), from the 1980 US census."""
+    import pandas as pd  # Here, so that `import ivstack` is quick.
+
     return pd.read_csv(PATH)

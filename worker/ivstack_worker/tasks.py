@@ -1,6 +1,5 @@
 """What a worker process does with a step: the library's plan, fit and combine."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -98,12 +97,9 @@ class Runner:
 
 def _fit(lease: Lease, planned: Planned, computed: dict[Task, bytes]) -> None:
     keys = {task: planned.keys[task] for task in planned.plan.steps[int(lease.step)]}
-    known = {task: computed.get(task) or lease.recall(key) for task, key in keys.items()}
+    known = dict(zip(keys, lease.recall(keys.values()), strict=True)) | computed
     computed |= run_step(planned.plan, [task for task in keys if not known[task]])
-    for task, value in (known | computed).items():
-        lease.write("outputs", keys[task], io.BytesIO(value))
-        if task in computed:
-            lease.remember(keys[task], value)
+    lease.write_outputs({keys[task]: value for task, value in (known | computed).items()})
     fits = [task in computed for task in keys if isinstance(task, Fit)]
     lease.fitted(run=fits.count(True), reused=fits.count(False))
 
@@ -115,7 +111,7 @@ def _combine(lease: Lease, planned: Planned) -> None:
         with TemporaryFile() as file:
             _write_parquet(residual_frames(planned.plan, outputs), file)
             file.seek(0)
-            lease.write("residuals", "parquet", file)
+            lease.write_residuals(file)
     lease.combined(result)
 
 

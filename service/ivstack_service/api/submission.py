@@ -27,19 +27,33 @@ def submit(service: Service, owner: str, spec: Spec, idempotency_key: str | None
     store = service.store
     retry = _sha256(idempotency_key) if idempotency_key else ""
     request = _sha256(spec.model_dump()) if retry else ""
-    if earlier := store.jobs.repeated(owner, retry, request):
-        return earlier
+    earlier = store.jobs.repeated(owner, retry)
+    if earlier and earlier[1] == request:
+        return earlier[0]
     if spec.data is None:
         source: Source = "bundled" if spec.dataset_id == census.ID else "uploaded"
-        spec = _on_stored_data(store, owner, spec)
+        resolved = _on_stored_data(store, owner, spec)
     else:
-        source, spec = "inline", _on_inline_data(store, owner, spec)
-    id = store.jobs.submit(owner, spec, source, retry, request)
-    if id is None:  # A concurrent retry got there first.
-        return str(store.jobs.repeated(owner, retry, request))
+        source, resolved = "inline", _on_inline_data(store, owner, spec)
+    if earlier and not _is_same_job(store, owner, store.jobs.get(owner, earlier[0]).spec, resolved):
+        raise ProblemError(
+            "idempotency_conflict", "This 'Idempotency-Key' came with another spec. Use a new key."
+        )
+    id = store.jobs.submit(owner, resolved, source, retry, request)
+    if id is None:  # The key has been used, perhaps by a concurrent retry.
+        return earlier[0] if earlier else submit(service, owner, spec, idempotency_key)
     wake_workers(store, service.celery)
     log.info("job accepted", job=id)
     return id
+
+
+def _is_same_job(store: Store, owner: str, first: Spec, second: Spec) -> bool:
+    """Requests that differ, as they do when a release adds a field, may still mean the same."""
+    data = [store.datasets.find(owner, str(spec.dataset_id)) for spec in (first, second)]
+    contents = {each and (each.id if each.filename else each.sha256) for each in data}
+    return len(contents) == 1 and first == second.model_copy(
+        update={"dataset_id": first.dataset_id}
+    )
 
 
 def _sha256(value: object) -> str:
@@ -65,7 +79,7 @@ def _on_inline_data(store: Store, owner: str, spec: Spec) -> Spec:
     parquet.write(columns, file := io.BytesIO())
     summaries = [column.summary() for column in columns.values()]
     dataset = store.datasets.stage(
-        owner, file, filename="", sha256=sha256, rows=len(frame), columns=summaries
+        owner, file, inline=True, filename="", sha256=sha256, rows=len(frame), columns=summaries
     )
     return spec.model_copy(update={"dataset_id": dataset.id, "data": None})
 

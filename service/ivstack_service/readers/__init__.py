@@ -1,8 +1,8 @@
 """Data files, as researchers keep them, read into tidy tables. No reader runs code."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 
 from ivstack.data.table import Column
@@ -10,7 +10,6 @@ from ivstack.data.tidying import Markers, tidy_table
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import Reading
-from ivstack_service.readers import arrow, delimited, rds, statistical, workbook
 from ivstack_service.readers.compression import SUFFIXES, decompress
 from ivstack_service.readers.source import Found, Source
 
@@ -20,32 +19,36 @@ class Format:
     name: str
     suffixes: tuple[str, ...]
     magic: tuple[bytes, ...]
-    read: Callable[[Source], Found]
+    reader: str
+    """A module and its function. Only the one that is needed is loaded."""
+
+    def read(self, source: Source) -> Found:
+        return resolve_name(f"{__name__}.{self.reader}")(source)
 
 
 _OLD_STATA = tuple(bytes([version, order, 1]) for version in range(104, 116) for order in (1, 2))
 _SAS = bytes(12) + b"\xc2\xea\x81\x60"
-_TEXT = Format("delimited text", (".csv", ".tsv", ".tab", ".txt"), (), delimited.read)
+_TEXT = Format("delimited text", (".csv", ".tsv", ".tab", ".txt"), (), "delimited:read")
 _FORMATS = (
-    Format("Parquet", (".parquet", ".pq"), (b"PAR1",), arrow.read_parquet),
-    Format("Feather", (".feather", ".arrow"), (b"ARROW1", b"FEA1"), arrow.read_feather),
-    Format("Stata", (".dta",), (b"<stata_dta>", *_OLD_STATA), statistical.read_stata),
-    Format("SPSS", (".sav", ".zsav"), (b"$FL2", b"$FL3"), statistical.read_spss),
-    Format("SAS", (".sas7bdat",), (_SAS,), statistical.read_sas),
+    Format("Parquet", (".parquet", ".pq"), (b"PAR1",), "arrow:read_parquet"),
+    Format("Feather", (".feather", ".arrow"), (b"ARROW1", b"FEA1"), "arrow:read_feather"),
+    Format("Stata", (".dta",), (b"<stata_dta>", *_OLD_STATA), "statistical:read_stata"),
+    Format("SPSS", (".sav", ".zsav"), (b"$FL2", b"$FL3"), "statistical:read_spss"),
+    Format("SAS", (".sas7bdat",), (_SAS,), "statistical:read_sas"),
     Format(
-        "SAS transport", (".xpt",), (b"HEADER RECORD*******LIB",), statistical.read_sas_transport
+        "SAS transport", (".xpt",), (b"HEADER RECORD*******LIB",), "statistical:read_sas_transport"
     ),
     Format(
         "R",
         (".rds", ".rda", ".rdata"),
         (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"X\n\0\0", b"A\n2\n", b"A\n3\n"),
-        rds.read,
+        "rds:read",
     ),
     Format(
         "Excel",
         (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
         (b"PK\3\4", b"\xd0\xcf\x11\xe0"),
-        workbook.read,
+        "workbook:read",
     ),
     _TEXT,
 )

@@ -22,7 +22,9 @@ warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 def forest(rows: list[Estimate]) -> str:
     """Each estimator's interval against that of 2SLS, which is the first row."""
-    figure, axes = _axes([estimator_name(row.estimator) for row in rows])
+    figure, axes = _axes(
+        [estimator_name(row.estimator) for row in rows], [row.poor_fit for row in rows]
+    )
     spans = {
         at: (row.confidence_interval.lower or 0, row.estimate, row.confidence_interval.upper or 0)
         for at, row in enumerate(rows)
@@ -41,8 +43,11 @@ def forest(rows: list[Estimate]) -> str:
         if row.estimator == TWO_SLS:
             axes.axvspan(low, high, color="#000", alpha=0.06, linewidth=0)
             axes.axvline(estimate, color="#555", linewidth=0.8, linestyle="--")
-        axes.hlines(at, low, high, colour, linewidth=2.6 if row.estimator == STACKING else 1.3)
-        axes.plot(estimate, at, _MARKERS[row.status], color=colour, markersize=6)
+        fill, width = "white" if row.poor_fit else colour, 2.6 if row.estimator == STACKING else 1.3
+        axes.hlines(at, low, high, colour, ":" if row.poor_fit else "-", linewidth=width)
+        axes.plot(
+            estimate, at, _MARKERS[row.status], color=colour, markerfacecolor=fill, markersize=6
+        )
         for beyond, edge, arrow in ((low < left, left, "<"), (high > right, right, ">")):
             if beyond:
                 axes.plot(edge, at, arrow, color=colour, markersize=5, clip_on=False)
@@ -56,7 +61,8 @@ def instrument_left(analysis: Analysis) -> str:
         fits = [(STACKING, nuisance.r_squared), *((f.name, f.r_squared) for f in nuisance.learners)]
         for name, r_squared in fits:
             left[name] = min(1 - (r_squared or 0), left.get(name, float("inf")))
-    figure, axes = _axes([estimator_name(name) for name in left])
+    poor = {row.estimator for row in analysis.estimates if row.poor_fit}
+    figure, axes = _axes([estimator_name(name) for name in left], [name in poor for name in left])
     shown = [min(share, 2) for share in left.values()]
     labels = [percent(float(f"{x:.3g}")) if x >= 1e-5 else "< 0.001%" for x in left.values()]
     bars = axes.barh(range(len(left)), shown, 0.55, color=_COLOURS[analysis.verdict.status])
@@ -66,10 +72,11 @@ def instrument_left(analysis: Analysis) -> str:
     return _data_uri(figure)
 
 
-def _axes(labels: list[str]) -> tuple[Figure, Axes]:
+def _axes(labels: list[str], poor: list[bool]) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(4.4, 0.45 + 0.27 * len(labels)), layout="constrained")
     axes = figure.subplots()
     short = [label if len(label) <= 22 else label[:21] + "…" for label in labels]
+    short = [label + " (poor fit)" * flag for label, flag in zip(short, poor, strict=True)]
     axes.set_yticks(range(len(labels)), short, parse_math=False)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.spines[["top", "right", "left"]].set_visible(False)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import compress
 
 import numpy as np
@@ -16,7 +17,7 @@ from ivstack.data.cells import Controls
 from ivstack.data.folds import TRAINING_STREAM
 from ivstack.design import Design
 from ivstack.diagnostics.probe.diagnosis import diagnose
-from ivstack.diagnostics.proof import double_differences
+from ivstack.diagnostics.proof import Proof
 from ivstack.diagnostics.verdict import Diagnosis
 from ivstack.learners import KINDS
 from ivstack.learners.base import Predictor, Training
@@ -77,14 +78,18 @@ def _fit(plan: Plan, fits: list[Fit]) -> Iterator[Fitted]:
         name: (design.targets[name].within[rows] - offset) / unit
         for name, (offset, unit) in scales.items()
     }
-    requests = [
-        (fit.learner.in_units_of(scales[name][1]), targets[name])
-        for fit, name in zip(fits, names, strict=True)
-    ]
-    predictors = KINDS[first.learner.kind].fit(training, requests)
+    predictors: dict[Fit, Predictor] = {}
+    for kind in dict.fromkeys(KINDS[fit.learner.kind] for fit in fits):
+        own = {fit: fit.nuisance.target for fit in fits if KINDS[fit.learner.kind] is kind}
+        requests = [(f.learner.in_units_of(scales[n][1]), targets[n]) for f, n in own.items()]
+        predictors.update(zip(own, kind.fit(training, requests), strict=True))
     pairs = sorted(first.forbidden)
-    for fit, name, predictor in zip(fits, names, predictors, strict=True):
-        differences, rounding = double_differences(predictor, controls, pairs, training.seed)
+    proof = Proof(controls, pairs, training.seed)
+    # The within loss leaves free whatever the effects determine, and that differs from fold to
+    # fold. So it is taken out of each fold's function, over all rows.
+    cells_wanted = _Cells(controls, np.arange(controls.size) if sample.effects else wanted, trained)
+    for fit, name in zip(fits, names, strict=True):
+        differences, rounding = proof.double_differences(predictors[fit])
         for pair in compress(pairs, differences > rounding):
             raise ProblemError(
                 "constraint_broken",
@@ -94,13 +99,9 @@ def _fit(plan: Plan, fits: list[Fit]) -> Iterator[Fitted]:
                 500,
             )
         offset, unit = scales[name]
+        predictions = cells_wanted.predict(predictors[fit])
         if sample.effects:
-            # The within loss leaves free whatever the effects determine, and that differs from
-            # fold to fold. It is taken out of each fold's function, over all rows.
-            everywhere = _at_cells(predictor, controls, np.arange(controls.size), trained)
-            predictions = points.absorb_cells(everywhere)[wanted]
-        else:
-            predictions = _at_cells(predictor, controls, wanted, trained)
+            predictions = points.absorb_cells(predictions)[wanted]
         yield Fitted(differences * unit / design.scales[name][1], offset + unit * predictions)
 
 
@@ -112,12 +113,19 @@ def _offset_and_unit(mean: float, spread: float) -> tuple[float, float]:
     return (0.0, 1.0) if ordinary else (mean, spread)
 
 
-def _at_cells(predictor: Predictor, controls: Controls, wanted: Index, trained: Index) -> Vector:
-    predictions = np.full(controls.size, np.nan)
-    if predictor.fitted is not None:
-        predictions[trained] = predictor.fitted
-    if len(new := wanted[np.isnan(predictions[wanted])]):
-        predictions[new] = predictor.predict(
-            controls.values if len(new) == controls.size else controls.take(new).values
-        )
-    return predictions[wanted]
+class _Cells:
+    """The cells to predict. Those that training has left a fit of are not predicted again."""
+
+    def __init__(self, controls: Controls, wanted: Index, trained: Index) -> None:
+        self._size, self._wanted, self._trained = controls.size, wanted, trained
+        self._new = wanted[~np.isin(wanted, trained, kind="table")]
+        self._values = cache(lambda new: controls.take(self._new if new else wanted).values)
+
+    def predict(self, predictor: Predictor) -> Vector:
+        if predictor.fitted is None:
+            return predictor.predict(self._values(False))
+        predictions = np.empty(self._size)
+        predictions[self._trained] = predictor.fitted
+        if len(self._new):
+            predictions[self._new] = predictor.predict(self._values(True))
+        return predictions[self._wanted]

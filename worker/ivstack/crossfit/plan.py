@@ -86,4 +86,4 @@ def _batch(fit: Fit) -> Hashable:
         return fit
     rows = fit.repetition, fit.split, nuisance.train_on
     columns = nuisance.features, tuple(fit.learner.controls or []), fit.forbidden
-    return rows, columns, kind.fit, shared
+    return rows, columns, shared

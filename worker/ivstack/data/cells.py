@@ -20,6 +20,10 @@ class Control:
     rounding: tuple[float, float] = (0, 0)
     """The errors of double and of single precision in its values, in standard deviations."""
 
+    origin: float = 0
+    """Where the column's own zero lies among its standardised values."""
+    positive: bool = False
+
     @property
     def linear_terms(self) -> int:
         return max(self.levels - 1, 1)
@@ -61,8 +65,10 @@ def describe(sample: Sample, names: Sequence[str]) -> list[Control]:
             if levels := 2 if two_valued else len(sample.levels.get(name, [])):
                 columns.append(Control(name, levels))
             else:
-                double, single = np.divide(rounding(values), values.std()).tolist()
-                columns.append(Control(name, 0, (double, single)))
+                double, single, origin = (
+                    np.r_[rounding(values), -np.median(values)] / values.std()
+                ).tolist()
+                columns.append(Control(name, 0, (double, single), origin, bool(low > 0)))
     return columns
 
 

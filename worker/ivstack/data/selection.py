@@ -1,6 +1,7 @@
 """From a table to a `Sample`: its rows chosen and checked."""
 
 from collections.abc import Container, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -117,14 +118,17 @@ def _codes(columns: Columns, name: str) -> Index:
 
 def _discrete(columns: Columns, listed: set[str]) -> tuple[dict[str, Index], dict[str, Index]]:
     """The codes of the categories, which are `listed`, and of the columns with two values."""
-    categories, dummies = {}, {}
+    categories, dummies = dict[str, Index](), dict[str, Any]()
     for name, column in columns.items():
-        if name in listed or len(column.iloc[:100].unique()) <= 2:
+        if name in listed:
             codes, values = pd.factorize(column)
-            if len(values) == 2:
-                dummies[name] = codes.astype(np.int8)
-            elif name in listed and len(values) > 2:
-                categories[name] = codes
+            if len(values) > 1:
+                (dummies if len(values) == 2 else categories)[name] = codes
+        elif len(column.iloc[:100].unique()) <= 2:
+            values = column.to_numpy(float)
+            others = values != values[0]
+            if others.any() and np.ptp(values[others]) == 0:
+                dummies[name] = others.view(np.int8)
     return categories, dummies
 
 

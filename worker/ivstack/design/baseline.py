@@ -12,7 +12,6 @@ from ivstack.data.sample import Sample
 from ivstack.inference.covariance import Covariance
 from ivstack.inference.rank import independent, rounding, triangle_of
 from ivstack.learners.points import Points
-from ivstack.learners.polynomial.expansion import Expansion
 from ivstack.learners.polynomial.least_squares import LeastSquares
 from ivstack.learners.polynomial.terms import Dictionary
 from ivstack_schemas.problem import ProblemError, quoted
@@ -36,7 +35,7 @@ class Baseline:
     ) -> None:
         self._sample, self._points = sample, points
         dictionary = Dictionary.of(controls.columns)
-        self._linear = LeastSquares(Expansion(dictionary, controls, points))
+        self._linear = LeastSquares(dictionary, controls, points)
         self._owners = ["", *(controls.names[term[0][0]] for term in dictionary.terms)]
         self.slopes = len(self._linear.kept) - 1
         """The controls' terms that are not redundant."""

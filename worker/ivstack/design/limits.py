@@ -1,11 +1,13 @@
 """A job's size, checked against the limits, and the defaults that depend on it."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from ivstack.data.cells import Control, describe
 from ivstack.data.effects import coefficients
 from ivstack.data.sample import Sample
 from ivstack.design.scenarios import list_scenarios, name_placebos
+from ivstack.design.stack import with_learners
 from ivstack.learners import KINDS
 from ivstack.learners.constraints import Pairs, allowed_groups, forbidden_pairs
 from ivstack.models import MODELS
@@ -22,6 +24,7 @@ def within_limits(sample: Sample, spec: Spec, limits: Limits) -> Spec:
     """`spec` with every default filled in."""
     columns = describe(sample, spec.controls)
     _check_design(sample, spec, columns, limits)
+    spec = with_learners(spec, columns, sample.size)
     forbidden = forbidden_pairs(spec.forbidden_interactions, spec.controls)
     limits.check(
         "max_constraint_groups",
@@ -33,14 +36,14 @@ def within_limits(sample: Sample, spec: Spec, limits: Limits) -> Spec:
 
     def settle(learners: Sequence[Learner]) -> list[Learner]:
         return [
-            KINDS[each.kind].with_defaults(each, _seen(each, columns), widest, limits)
+            KINDS[each.kind].with_defaults(each, sample.size, _seen(each, columns), widest, limits)
             for each in learners
         ]
 
     spec = spec.model_copy(
         update={
             "folds": spec.folds if sample.folds is None else int(sample.folds.max()) + 1,
-            "learners": settle(spec.learners),
+            "learners": settle(cast(list[Learner], spec.learners)),
             "learners_by_role": {r: settle(spec.learners_for(r)) for r in spec.learners_by_role},
         }
     )
@@ -49,7 +52,8 @@ def within_limits(sample: Sample, spec: Spec, limits: Limits) -> Spec:
     advice = "Lower 'repetitions' or 'folds', or use fewer or smaller learners."
     limits.check("max_fits", len(fits) * splits, "fits", advice)
     training = sample.size * (1 - 1 / spec.folds)
-    hours = splits * sum(seconds(fit, training, columns, widest) for fit in fits) / 3600
+    fitting = splits * sum(seconds(fit, training, columns, widest) for fit in fits)
+    hours = (fitting + _inference_seconds(sample, spec)) / 3600
     limits.check("max_job_hours", hours, f"hours of work, about {hours:,.3g} on one core", advice)
     return spec
 
@@ -69,6 +73,15 @@ def fold_fits(sample: Sample, spec: Spec) -> list[Learner]:
 def seconds(learner: Learner, rows: float, columns: Sequence[Control], forbidden: Pairs) -> float:
     """Roughly, of one fit on one core."""
     return OVERHEAD + KINDS[learner.kind].seconds(learner, rows, _seen(learner, columns), forbidden)
+
+
+def _inference_seconds(sample: Sample, spec: Spec) -> float:
+    """Roughly, of the covariances and the Anderson-Rubin sets of every row of the result."""
+    treatments = len(spec.treatments)
+    scores = (1 + treatments) * len(sample.dummies(spec.instruments))
+    search = (treatments > 1) * treatments * 500 * (1e-4 + 1e-9 * scores**2)
+    estimators = (2 + len(spec.learners)) * spec.repetitions * (1 + spec.checks.unconstrained)
+    return estimators * (search + sample.size * scores * (1e-8 + 3e-11 * scores))
 
 
 def _seen(learner: Learner, columns: Sequence[Control]) -> list[Control]:

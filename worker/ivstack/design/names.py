@@ -1,18 +1,17 @@
-"""The names in a spec: its columns matched to the data's, and its learners named."""
+"""The columns that a spec names, matched to the data's."""
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ivstack.data.naming import repeated, unused
+from ivstack.data.naming import repeated
 from ivstack_schemas.learners import Learner
 from ivstack_schemas.problem import ProblemError, did_you_mean, quoted
-from ivstack_schemas.result import STACKING, TWO_SLS
 from ivstack_schemas.spec import Placebo, Spec, parts
 
 Matcher = Callable[[str, Iterable[str]], list[str]]
 
 
 def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
-    """`spec` with each column spelt as in the data, and a name for every learner."""
+    """`spec` with each column spelt as in the data."""
     if twice := repeated(columns):
         raise ProblemError(
             "duplicate_column", f"The data have more than one column named {quoted(twice)}."
@@ -49,7 +48,6 @@ def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
     if checks.placebo:
         placebo = Placebo(columns=control("checks.placebo.columns", checks.placebo.columns))
         checks = checks.model_copy(update={"placebo": placebo})
-    learners = _name_learners(spec.learners, [], control)
     return spec.model_copy(
         update=roles
         | design
@@ -65,10 +63,11 @@ def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
             "case_sensitive": column("case_sensitive", spec.case_sensitive),
             "ones": dict(zip(variable("ones", spec.ones), spec.ones.values(), strict=True)),
             "checks": checks,
-            "learners": learners,
+            "learners": spec.learners
+            if isinstance(spec.learners, str)
+            else _own_controls(spec.learners, control),
             "learners_by_role": {
-                role: _name_learners(own, learners, control)
-                for role, own in spec.learners_by_role.items()
+                role: _own_controls(own, control) for role, own in spec.learners_by_role.items()
             },
         }
     )
@@ -105,27 +104,12 @@ def _refuse_two_roles(roles: dict[str, list[str]]) -> None:
         )
 
 
-def _name_learners(
-    entries: Sequence[Learner | str], shared: list[Learner], control: Matcher
-) -> list[Learner]:
-    known = {str(learner.name): learner for learner in shared}
-    for entry in entries:
-        if isinstance(entry, str) and entry not in known:
-            raise ProblemError(
-                "invalid_request",
-                f"'learners_by_role' names '{entry}', which is not in 'learners'. "
-                f"Choose among: {quoted(known)}.",
-            )
-    learners = [known[entry] if isinstance(entry, str) else entry for entry in entries]
-    taken = [TWO_SLS, STACKING, *(learner.name for learner in learners if learner.name)]
-    if twice := repeated(taken):
-        raise ProblemError(
-            "invalid_request", f"The learner name {quoted(twice)} is taken. Choose another."
+def _own_controls(entries: Sequence[Learner | str], control: Matcher) -> list[Learner | str]:
+    return [
+        entry
+        if isinstance(entry, str) or not entry.controls
+        else entry.model_copy(
+            update={"controls": list(dict.fromkeys(control("learners", entry.controls)))}
         )
-    named = []
-    for learner in learners:
-        name = learner.name or unused(learner.default_name(), taken)
-        taken.append(name)
-        own = learner.controls and list(dict.fromkeys(control("learners", learner.controls)))
-        named.append(learner.model_copy(update={"name": name, "controls": own}))
-    return named
+        for entry in entries
+    ]

@@ -9,26 +9,31 @@ from ivstack.learners.base import Predictor
 ROWS = 64
 
 
-def double_differences(
-    predictor: Predictor, controls: Controls, pairs: list[tuple[str, str]], seed: list[int]
-) -> tuple[Vector, Vector]:
-    """For each pair, the largest |f(a,b) - f(a',b) - f(a,b') + f(a',b')| over sampled rows, and
-    the most that rounding can explain.
+class Proof:
+    """For each pair, sampled rows with either control, neither or both changed."""
 
-    It is zero whenever f is a sum of parts, none of which involves both controls.
-    """
-    random = np.random.default_rng(seed)
-    largest, rounding = np.zeros((2, len(pairs)))
-    for number, pair in enumerate(pairs):
-        rows = controls.values[:, random.integers(controls.values.shape[1], size=ROWS)]
-        corners = np.repeat(rows[:, None], 4, axis=1)
-        for name, changed in zip(pair, ([1, 3], [2, 3]), strict=True):
-            at = controls.names.index(name)
-            corners[at, changed] = _other_values(rows[at], controls.values[at], random)
-        f = predictor.predict(corners.reshape(len(rows), -1)).reshape(4, ROWS)
-        largest[number] = np.abs(f[0] - f[1] - f[2] + f[3]).max()
-        rounding[number] = 4 * predictor.rounding * max(1, np.abs(f).max())
-    return largest, rounding
+    def __init__(self, controls: Controls, pairs: list[tuple[str, str]], seed: list[int]) -> None:
+        random, self._corners = np.random.default_rng(seed), []
+        for pair in pairs:
+            rows = controls.values[:, random.integers(controls.size, size=ROWS)]
+            corners = np.repeat(rows[:, None], 4, axis=1)
+            for name, changed in zip(pair, ([1, 3], [2, 3]), strict=True):
+                at = controls.names.index(name)
+                corners[at, changed] = _other_values(rows[at], controls.values[at], random)
+            self._corners.append(corners.reshape(len(rows), -1))
+
+    def double_differences(self, predictor: Predictor) -> tuple[Vector, Vector]:
+        """For each pair, the largest |f(a,b) - f(a',b) - f(a,b') + f(a',b')|, and the most that
+        rounding can explain.
+
+        It is zero whenever f is a sum of parts, none of which involves both controls.
+        """
+        largest, rounding = np.zeros((2, len(self._corners)))
+        for number, corners in enumerate(self._corners):
+            f = predictor.predict(corners).reshape(4, ROWS)
+            largest[number] = np.abs(f[0] - f[1] - f[2] + f[3]).max()
+            rounding[number] = 4 * predictor.rounding * max(1, np.abs(f).max())
+        return largest, rounding
 
 
 def _other_values(current: Vector, column: Vector, random: np.random.Generator) -> Vector:

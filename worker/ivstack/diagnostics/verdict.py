@@ -83,6 +83,12 @@ def judge(
             f"The instrument is weak: {fact}{needed}. The estimate may be biased and its "
             f"standard error too small. {advice}"
         )
+    if any(row.poor_fit for row in stack):
+        message = (
+            "Do not rely on this estimate: the learners fit poorly. A simple spline finds enough "
+            "in what they leave of the controls to bias it. Use the default learners, or add "
+            f"better ones. Apart from that: {message[0].lower()}{message[1:]}"
+        )
     return Verdict(status=weakest.status, message=message, variation_left=left)
 
 

@@ -9,6 +9,7 @@ clusters, or rest on few rows.
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigvals
@@ -37,12 +38,12 @@ def confidence_set(
     if not errors.all() or whitener(form.null_covariance_of(centre, centre)).shape[1] < count:
         return None
 
-    def excess(distance: float) -> float:
-        contrast = (centre + distance * step) / np.hypot(1, distance)
-        return _least_statistic(form, np.vstack([contrast, others])) - critical
+    def excess(distance: float, sign_only: bool = False) -> float:
+        span = np.vstack([(centre + distance * step) / np.hypot(1, distance), others])
+        return _least_statistic(form, span, critical if sign_only else None) - critical
 
     roots = _scan(excess) if len(others) else _exact_roots(form, centre, step, critical)
-    accepted = union_where(roots, lambda distance: excess(distance) <= 0)
+    accepted = union_where(roots, lambda distance: excess(distance, True) <= 0)
     estimate, error = estimates[treatment], errors[treatment]
     return [(estimate + error * low, estimate + error * high) for low, high in accepted]
 
@@ -76,26 +77,43 @@ def _exact_roots(form: ReducedForm, centre: Vector, step: Vector, critical: floa
     return [root.real for root in roots if root.imag == 0]
 
 
-def _scan(excess: Callable[[float], float]) -> list[float]:
+def _scan(excess: Callable[..., float]) -> list[float]:
     """Sign changes over the whole line, on a grid that is densest near the estimate."""
     grid = 3 * np.tan(np.linspace(-1, 1, GRID + 1) * (np.pi / 2 - 1e-7))
-    signs = [excess(distance) > 0 for distance in grid]
+    signs = [excess(distance, True) > 0 for distance in grid]
     changes = np.flatnonzero(np.diff(signs))
-    return [brentq(excess, grid[at], grid[at + 1], xtol=1e-8, rtol=1e-10) for at in changes]
+    return [brentq(excess, grid[at], grid[at + 1], xtol=1e-7, rtol=1e-9) for at in changes]
 
 
-def _least_statistic(form: ReducedForm, span: Matrix) -> float:
-    """The least AR over the contrasts that the rows of `span` generate. AR ignores scale."""
+def _solve(matrix: Matrix, vector: Vector) -> Any:
+    try:
+        return np.linalg.solve(matrix, vector)
+    except np.linalg.LinAlgError:  # A contrast that the controls determine.
+        return np.linalg.lstsq(matrix, vector)[0]
+
+
+def _least_statistic(form: ReducedForm, span: Matrix, enough: float | None) -> float:
+    """The least AR over the contrasts that the rows of `span` generate, or a bound on it that
+    shows which side of `enough` it is on. AR ignores scale."""
     # Start from LIML, the minimiser under homoskedasticity.
-    variances = span @ np.einsum("abii->ab", form.null_covariance) @ span.T
-    span = whitener(variances).T @ span
+    span = whitener(span @ form.null_variances @ span.T).T @ span
     slopes = span @ form.coefficients
-    start = np.linalg.eigh(slopes @ slopes.T)[1][:, 0]
+    sizes, directions = np.linalg.eigh(slopes @ slopes.T)
+    if enough is not None and len(span) > 1 and sizes[0] / form.null_spread > enough:
+        return sizes[0] / form.null_spread
+    span, slopes = directions.T @ span, directions.T @ slopes
+    scales = np.sqrt(2 * len(slopes.T) * np.maximum(sizes[1:] - sizes[0], 1e-3))
 
-    def statistic(mix: Vector) -> tuple[float, Vector]:
+    def statistic(rest: Vector) -> tuple[float, Vector]:
+        mix = np.r_[1, rest / scales]
         contrast = mix @ span
-        solved = np.linalg.lstsq(form.null_covariance_of(contrast, contrast), mix @ slopes)[0]
-        drift = np.einsum("abij,b,i,j->a", form.null_covariance, contrast, solved, solved)
-        return float(mix @ slopes @ solved), 2 * (slopes @ solved - span @ drift)
+        half = np.tensordot(contrast, form.null_covariance, 1)
+        solved = _solve(np.tensordot(contrast, half, 1), mix @ slopes)
+        gradient = 2 * (slopes @ solved - span @ (half @ solved @ solved))
+        return float(mix @ slopes @ solved), gradient[1:] / scales
 
-    return statistic(start)[0] if len(span) == 1 else minimize(statistic, start, jac=True).fun
+    start = np.zeros(len(span) - 1)
+    value = statistic(start)[0]
+    if len(span) == 1 or (enough is not None and value <= enough):
+        return value
+    return minimize(statistic, start, jac=True).fun

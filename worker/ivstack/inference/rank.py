@@ -38,7 +38,8 @@ def triangle(blocks: Iterable[Matrix]) -> Matrix:
 
 
 def triangle_of(columns: Matrix) -> Matrix:
-    return triangle(columns[:, at : at + BLOCK] for at in range(0, columns.shape[1], BLOCK))
+    rows = BLOCK * max(32 // len(columns), 1)
+    return triangle(columns[:, at : at + rows] for at in range(0, columns.shape[1], rows))
 
 
 def independent(

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ivstack.arrays import Matrix, Vector
+from ivstack.arrays import Matrix, Vector, whitener
 from ivstack.inference.covariance import Covariance
 from ivstack.inference.rank import orthonormalizer
 
@@ -55,8 +55,20 @@ class ReducedForm:
         targets, count = len(self.targets), len(self.instruments)
         scores = (self.targets[:, None] * self.instruments).reshape(targets * count, -1)
         joint = self.dependence.of_sums(scores, slopes=0)
-        return joint.reshape(targets, count, targets, count).swapaxes(1, 2)
+        return joint.reshape(targets, count, targets, count).swapaxes(1, 2).copy()
 
     def null_covariance_of(self, left: Vector, right: Vector) -> Matrix:
         """Between `left @ coefficients` and `right @ coefficients`."""
-        return np.einsum("a,b,abij->ij", left, right, self.null_covariance)
+        return np.tensordot(right, np.tensordot(left, self.null_covariance, 1), 1)
+
+    @cached_property
+    def null_variances(self) -> Matrix:
+        """Its trace over the instruments, (targets, targets)."""
+        return np.einsum("abii->ab", self.null_covariance)
+
+    @cached_property
+    def null_spread(self) -> float:
+        """No contrast's covariance has an eigenvalue above this share of its trace."""
+        scale = whitener(self.null_variances)
+        joint = np.einsum("ac,bd,abij->cidj", scale, scale, self.null_covariance, optimize=True)
+        return np.linalg.eigvalsh(joint.reshape(len(scale.T) * len(self.instruments), -1))[-1]

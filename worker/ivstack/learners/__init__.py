@@ -3,7 +3,7 @@
 A file imports its library inside the functions that fit, since the API needs only the rest.
 """
 
-from ivstack.learners import ols, penalized, trees
+from ivstack.learners import ols, penalized, spline, trees
 from ivstack.learners.base import Kind
 
 KINDS: dict[str, Kind] = {
@@ -11,6 +11,7 @@ KINDS: dict[str, Kind] = {
     "lasso": penalized,
     "ridge": penalized,
     "elastic_net": penalized,
+    "spline": spline,
     "xgboost": trees,
     "random_forest": trees,
 }

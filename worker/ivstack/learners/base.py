@@ -1,9 +1,9 @@
 """What a kind of learner is given, and what it must provide."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, Protocol, TypeVar
 
 from ivstack.arrays import Index, Matrix, Vector
 from ivstack.data.cells import Control, Controls
@@ -12,7 +12,7 @@ from ivstack.learners.constraints import Pairs
 from ivstack.learners.points import Points
 from ivstack_schemas.limits import Limits
 
-INNER_FOLDS = 10
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,21 @@ class Training:
     seed: list[int]
     effects: Sequence[Index] = ()
     """With M for taking these out, a learner minimises |M(target − prediction)|²."""
+    _done: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def points(self) -> Points:
         return Points(self.cell, self.weights, self.effects)
 
-    @cached_property
-    def inner_folds(self) -> Index:
-        return draw_folds(len(self.cell), self.units, INNER_FOLDS, self.seed)
+    def inner_folds(self, count: int) -> Index:
+        draw = partial(draw_folds, len(self.cell), self.units, count, self.seed)
+        return self.once(("inner folds", count), draw)
+
+    def once(self, key: Hashable, work: Callable[[], Value]) -> Value:
+        """Shares `work` among the fits of a batch."""
+        if key not in self._done:
+            self._done[key] = work()
+        return self._done[key]
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class Kind(Protocol):
     controls that it sees."""
 
     def with_defaults(
-        self, learner: Any, columns: Sequence[Control], forbidden: Pairs, limits: Limits
+        self, learner: Any, rows: int, columns: Sequence[Control], forbidden: Pairs, limits: Limits
     ) -> Any:
         """Fills in what depends on the data, and refuses what is past a limit."""
 
@@ -65,7 +72,7 @@ class Kind(Protocol):
         """One fit on one core, to within a small factor, if none of the rows repeats."""
 
     def batch(self, learner: Any) -> Hashable | None:
-        """Fits on one `Training` with the same value share work. None: each stands alone."""
+        """Fits on the same rows with the same value, of any kind, share a step. None: none do."""
 
     def fit(
         self, training: Training, requests: Sequence[tuple[Any, Vector]]

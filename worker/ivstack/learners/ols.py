@@ -1,9 +1,6 @@
 """Least squares on the polynomial dictionary."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-
-import numpy as np
 
 from ivstack.arrays import Vector
 from ivstack.learners import polynomial
@@ -13,13 +10,11 @@ from ivstack_schemas.learners import Ols
 
 with_defaults = polynomial.with_degree
 seconds = polynomial.gram_seconds
-batch = polynomial.by_degree
+batch = polynomial.by_dictionary
 
 
 def fit(training: Training, requests: Sequence[tuple[Ols, Vector]]) -> Iterator[Predictor]:
-    expansion = polynomial.expand(training, requests[0][0])
+    dictionary = polynomial.dictionary_of(training, requests[0][0])
+    problem = LeastSquares(dictionary, training.controls, training.points)
     targets = [training.points.absorb(target) for _, target in requests]
-    for coefficients in LeastSquares(expansion).coefficients(targets):
-        # Nearly collinear terms have huge coefficients, which cancel.
-        rounding = 1e-10 + 1e-14 * np.abs(coefficients).sum()
-        yield Predictor(partial(expansion.dictionary.predict, coefficients), rounding=rounding)
+    return polynomial.predictors(dictionary, list(problem.coefficients(targets)))

@@ -15,6 +15,7 @@ from ivstack.inference import Effect, infer
 from ivstack.inference.covariance import Covariance
 from ivstack.inference.reduced_form import Moments
 from ivstack.models import pliv
+from ivstack.results.quality import Yardstick, mark_poor_fits, measure_stack
 from ivstack.results.rows import make_row
 from ivstack_schemas.result import (
     STACKING,
@@ -32,6 +33,8 @@ class Analyst:
     def __init__(self, design: Design, scenario: Scenario, diagnosis: Diagnosis) -> None:
         self._design, self._roles, self.diagnosis = design, scenario.roles, diagnosis
         self._nuisances = design.model.nuisances(scenario.roles)
+        self._scenario = scenario
+        self._yardstick: Yardstick | None = None
         self._identifying = design.model.identifying(scenario.roles)
         self._effects: dict[str, list[list[Effect]]] = defaultdict(list)
         self._errors: dict[tuple[str, str], list[float]] = defaultdict(list)
@@ -46,6 +49,11 @@ class Analyst:
         absorbed = design.covariance.absorbed + design.baseline.slopes
         linear = pliv.moments(scenario.roles, self._values, left)
         self._infer(TWO_SLS, linear, replace(design.covariance, absorbed=absorbed))
+        free = max(design.sample.size - design.covariance.absorbed, 1)
+        inflation = (free + design.baseline.slopes) / max(free - design.baseline.slopes, 1)
+        for name in self._nuisances.keys() & left.keys():  # As it would be out of fold.
+            error = np.average(left[name] ** 2, weights=design.sample.weights)
+            self._errors[name, TWO_SLS].append(inflation * error)
         self._linear_whitener = whitener(self._gram(left))
 
     def add(self, stacks: dict[str, Stacked]) -> None:
@@ -53,9 +61,10 @@ class Analyst:
         for name, stacked in stacks.items():
             in_arm = self._design.in_arm(self._nuisances[name].train_on)
             weights = self._design.sample.weights * in_arm
+            total = weights.sum()
             for estimator, residual in stacked.residuals.items():
                 by_estimator[estimator][name] = residual
-                self._errors[name, estimator].append(weights @ residual**2 / weights.sum())
+                self._errors[name, estimator].append((weights * residual) @ residual / total)
             for estimator, weight in stacked.weights.items():
                 self._weights[name, estimator].append(weight)
             for key, difference in stacked.double_differences.items():
@@ -67,6 +76,10 @@ class Analyst:
             if len(left) == len(stacks):
                 moments = self._design.model.moments(self._roles, self._values, left)
                 self._infer(estimator, moments, self._design.covariance)
+                if estimator == STACKING and len(self._effects[STACKING]) == 1:
+                    self._yardstick = measure_stack(
+                        self._design, self._scenario, left, moments, self._effects[STACKING][0]
+                    )
 
     def finish(self) -> Analysis:
         spec, instruments = self._design.spec, self._roles.instruments
@@ -82,6 +95,8 @@ class Analyst:
             for estimator, repetitions in self._effects.items()
             for name, *effects in zip(spec.treatments, *repetitions, strict=True)
         ]
+        errors = {key: float(np.mean(each)) for key, each in self._errors.items()}
+        mark_poor_fits(rows, errors, self._yardstick)
         verdict = judge(
             self.diagnosis,
             min(float(np.median(ratios)) for ratios in self.ratios.values()),
@@ -89,8 +104,11 @@ class Analyst:
             spec,
         )
         for row in rows:
-            if verdict.status == "collapsed" and row.estimator != TWO_SLS:
-                row.status = "collapsed"
+            if verdict.status == "collapsed":
+                row.status, row.poor_fit = (
+                    "collapsed" if row.estimator != TWO_SLS else row.status,
+                    False,
+                )
         return Analysis(
             verdict=verdict,
             estimates=rows,

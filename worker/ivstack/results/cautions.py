@@ -27,7 +27,9 @@ def cautions(design: Design, main: Analysis, checks: list[Check], missed: float)
         yield f"With only {count} clusters, the standard errors may be too small."
     if main.verdict.status == "collapsed":
         return
-    if missed > 0.7:
+    if any(row.poor_fit for row in main.estimates if row.estimator == STACKING):
+        yield "The learners fit poorly, so the headline may be biased. Add a more flexible learner."
+    elif missed > 0.7:
         yield (
             "The learners leave much of the instrument that the controls can explain, which can "
             "bias the estimate. Add a more flexible learner."

@@ -9,7 +9,7 @@ from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
 
 _NO_FONT = re.compile(r"[^ -~À-ÏÑ-Ýß-ïñ-ýα-ω]")
-_DAGGERS = {None: "", "weak": r"$^{\dagger}$", "collapsed": r"$^{\ddagger}$"}
+_DAGGERS = {"weak": r"$^{\dagger}$", "collapsed": r"$^{\ddagger}$", "poor fit": r"$^{\S}$"}
 
 
 def render(spec: Spec, result: Result) -> str:
@@ -37,7 +37,9 @@ def render(spec: Spec, result: Result) -> str:
             r"\midrule",
         ]
         for name, line in table.rows:
-            values = [math(cell.value) + _DAGGERS[cell.mark] for cell in line]
+            values = [
+                math(cell.value) + "".join(_DAGGERS[mark] for mark in cell.marks) for cell in line
+            ]
             lines.append(" & ".join([text(name), *values]) + r" \\")
             lines.append(" & ".join(["", *(math(cell.error) for cell in line)]) + r" \\")
         lines += [

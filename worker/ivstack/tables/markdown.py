@@ -24,4 +24,4 @@ def _text(words: str) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    return f"{cell.value} {cell.error} {f'**{cell.mark}**' if cell.mark else ''}".strip()
+    return " ".join([cell.value, cell.error, *(f"**{mark}**" for mark in cell.marks)]).strip()

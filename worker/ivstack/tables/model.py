@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from ivstack.diagnostics.verdict import least_f
 from ivstack.tables.numbers import number, with_error
-from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Result, Status
+from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Result
 from ivstack_schemas.spec import Spec
 
-_MEANINGS: dict[Status, str] = {
+Mark = Literal["weak", "collapsed", "poor fit"]
+_MEANINGS: dict[Mark, str] = {
     "weak": "the first stage is too weak for this standard error; use the Anderson-Rubin set",
     "collapsed": "the controls determine the instrument, and the number is noise",
+    "poor fit": "it fits the controls too poorly for its estimate to be relied on",
 }
 
 
@@ -18,7 +21,7 @@ _MEANINGS: dict[Status, str] = {
 class Cell:
     value: str
     error: str = ""
-    mark: Status | None = None
+    marks: tuple[Mark, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,20 @@ def estimator_name(estimator: str) -> str:
     return {TWO_SLS: "2SLS", STACKING: "Stacking"}.get(estimator, estimator)
 
 
+def marks(row: Estimate) -> tuple[Mark, ...]:
+    status: tuple[Mark, ...] = () if row.status == "identified" else (row.status,)
+    return (*status, "poor fit") if row.poor_fit else status
+
+
+def heading(analysis: Analysis) -> str:
+    """The verdict in a few words."""
+    poor = any(row.poor_fit for row in analysis.estimates if row.estimator == STACKING)
+    return analysis.verdict.status + ", but poorly fitted" * poor
+
+
 def _cells(row: Estimate) -> dict[str, Cell]:
     """By heading. Several instruments have no one first-stage coefficient."""
-    mark = None if row.status == "identified" else row.status
-    found = {"Structural": Cell(*with_error(row.estimate, row.std_error), mark)}
+    found = {"Structural": Cell(*with_error(row.estimate, row.std_error), marks(row))}
     first, *others = row.first_stage.coefficients
     if not others:
         found["First stage"] = Cell(*with_error(first.estimate, first.std_error))
@@ -77,9 +90,9 @@ def tables(spec: Spec, result: Result) -> list[Table]:
     ]
 
 
-def legend(result: Result) -> dict[Status, str]:
+def legend(result: Result) -> dict[Mark, str]:
     """What each mark in the tables means."""
-    used = {row.status for _, analysis in result.analyses() for row in analysis.estimates}
+    used = {mark for _, each in result.analyses() for row in each.estimates for mark in marks(row)}
     return {mark: meaning for mark, meaning in _MEANINGS.items() if mark in used}
 
 

@@ -8,11 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ivstack.tables.model import estimator_name, make_table, note
+from ivstack.tables.model import estimator_name, heading, make_table, note
 from ivstack.tables.numbers import confidence_set, percent
 from ivstack_schemas.result import STACKING, Analysis, Result
 
-_COLOURS = {"identified": "green", "weak": "yellow", "collapsed": "red"}
+_COLOURS = {"identified": "green", "weak": "yellow", "collapsed": "red", "poor fit": "yellow"}
 
 
 def render(result: Result) -> str:
@@ -27,8 +27,10 @@ def show(result: Result, file: io.StringIO | None = None) -> None:
     console = Console(file=file, markup=False, highlight=False, emoji=False, **plain)
     for label, analysis in result.analyses():
         status = analysis.verdict.status
-        heading = "Verdict" if analysis is result else f"Check ({label})"
-        console.print(Text.assemble((f"{heading}: ", "bold"), (status, f"bold {_COLOURS[status]}")))
+        verdict = heading(analysis)
+        colour = _COLOURS.get(verdict, "yellow")
+        title = "Verdict" if analysis is result else f"Check ({label})"
+        console.print(Text.assemble((f"{title}: ", "bold"), (verdict, f"bold {colour}")))
         console.print(_printable(analysis.verdict.message))
         for row in (row for row in analysis.estimates if row.estimator == STACKING):
             console.print(_table(analysis, row.treatment))
@@ -49,15 +51,15 @@ def _table(analysis: Analysis, treatment: str) -> Table:
     model = make_table(f"Effect of {treatment}", treatment, [("", analysis)])
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column(_printable(model.title), overflow="fold")
-    for heading in model.headings:
-        table.add_column(heading, justify="right", overflow="fold")
+    for title in model.headings:
+        table.add_column(title, justify="right", overflow="fold")
     table.add_column("Status", no_wrap=True)
     for name, line in model.rows:
-        status = line[0].mark or "identified"
+        marks = line[0].marks or ("identified",)
         table.add_row(
             _printable(name),
             *(f"{cell.value} {cell.error}".strip() for cell in line),
-            Text(status, _COLOURS[status]),
+            Text(", ".join(marks), _COLOURS[marks[0]]),
             style="bold" if name == estimator_name(STACKING) else None,
         )
     return table

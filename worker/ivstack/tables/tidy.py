@@ -22,6 +22,7 @@ def to_frame(result: Result) -> pd.DataFrame:
             "f_statistic": row.first_stage.f_statistic,
         }
         | _first_stage(row)
+        | {"poor_fit": row.poor_fit}
         for label, analysis in result.analyses()
         for row in analysis.estimates
     )

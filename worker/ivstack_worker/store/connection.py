@@ -2,6 +2,8 @@
 
 import secrets
 import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,21 @@ def new_id(kind: str) -> str:
     return f"{kind}_{time.time_ns() // 1000:014x}{secrets.token_hex(16)}"
 
 
+@contextmanager
+def _known_format() -> Iterator[None]:
+    try:
+        yield
+    except ResponseError as error:
+        if not str(error).startswith("FORMAT"):
+            raise
+        raise ProblemError(
+            "storage_format",
+            f"Redis holds data in format {str(error).split()[1]}, which this release cannot read. "
+            "Upgrade ivstack.",
+            500,
+        ) from None
+
+
 class Connection:
     def __init__(self, settings: Settings, timeout: float) -> None:
         if not settings.redis_url:
@@ -43,17 +60,15 @@ class Connection:
 
     def run(self, operation: str, *arguments: str | bytes | float) -> Any:
         """Call an operation of store.lua."""
-        try:
+        with _known_format():
             return self._script(args=[operation, *arguments])
-        except ResponseError as error:
-            if not str(error).startswith("FORMAT"):
-                raise
-            raise ProblemError(
-                "storage_format",
-                f"Redis holds data in format {str(error).split()[1]}, which this release cannot "
-                "read. Upgrade ivstack.",
-                500,
-            ) from None
+
+    def run_all(self, calls: Iterable[Sequence[str | bytes | float]]) -> list[Any]:
+        """Several operations in one exchange, for which Redis syncs its file far less often."""
+        with self.redis.pipeline(transaction=False) as pipeline:
+            for call in calls:
+                self._script(args=call, client=pipeline)
+            return pipeline.execute()
 
     def memory(self) -> tuple[int, int]:
         """The bytes in use, and the most that ivstack will use.
@@ -64,7 +79,8 @@ class Connection:
         most = min(self.settings.max_redis_bytes, info["maxmemory"] * 3 // 4 or float("inf"))
         return info["used_memory"], int(most)
 
-    def require_room(self, size: int) -> None:
+    def require_room(self, size: int) -> int:
+        """Gives the most that ivstack will use."""
         used, most = self.memory()
         if used + size > most:
             raise ProblemError(
@@ -74,6 +90,7 @@ class Connection:
                 "sets or jobs, or raise the limit.",
                 507,
             )
+        return most
 
     def page(self, owner: str, kind: str, limit: int, after: str | None) -> tuple[list[str], bool]:
         """Ids from the newest down, and whether more follow."""

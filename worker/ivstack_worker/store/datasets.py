@@ -45,7 +45,9 @@ class Datasets:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._redis = connection, connection.redis
 
-    def stage(self, owner: str, table: IO[bytes], **description: Any) -> Dataset:
+    def stage(
+        self, owner: str, table: IO[bytes], inline: bool = False, **description: Any
+    ) -> Dataset:
         """Store a data set that expires soon, unless it is published or a job adopts it."""
         self._connection.require_room(table.seek(0, io.SEEK_END))
         table.seek(0)
@@ -56,6 +58,7 @@ class Datasets:
         for name, value in fields("parquet", table):
             self._redis.pipeline().hset(file, name, value).expire(file, STAGING_SECONDS).execute()
         values = {"owner": owner, "description": dataset.model_dump_json()}
+        values |= {"scope": dataset.sha256} if inline else {}
         pipeline = self._redis.pipeline().hset(record, mapping=values)
         pipeline.expire(record, STAGING_SECONDS).execute()
         return dataset

@@ -38,15 +38,11 @@ class Jobs:
             self._connection.settings.check("max_queued_jobs", most + 1, "queued jobs", advice, 429)
         return id if answer == b"accepted" else None
 
-    def repeated(self, owner: str, idempotency: str, digest: str) -> str | None:
-        """The job that was posted with this idempotency key, if any."""
+    def repeated(self, owner: str, idempotency: str) -> tuple[str, str] | None:
+        """The job that was posted with this idempotency key, if any, and its request's digest."""
         id = self._redis.hget(key("owner", owner, "idempotency"), idempotency)
-        if id and self._redis.hget(key("job", id.decode()), "digest") != digest.encode():
-            raise ProblemError(
-                "idempotency_conflict",
-                "This 'Idempotency-Key' came with another spec. Use a new key.",
-            )
-        return id and id.decode()
+        digest = id and self._redis.hget(key("job", id.decode()), "digest")
+        return digest and (id.decode(), digest.decode())
 
     def _read(self, owner: str, id: str, *names: str) -> dict[str, Any] | None:
         if not id.isidentifier():

@@ -1,8 +1,10 @@
 """The steps of jobs, as workers claim them: plan, then the fits, then combine."""
 
+import io
 import secrets
 import time
-from typing import IO, Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import IO, Any
 
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Result
@@ -41,6 +43,12 @@ class Lease:
             raise LeaseLostError
         return answer
 
+    def _act_all(self, actions: Iterable[Sequence[Any]]) -> list[Any]:
+        calls = (("as_holder", action, self._name, *rest) for action, *rest in actions)
+        if None in (answers := self._connection.run_all(calls)):
+            raise LeaseLostError
+        return answers
+
     def request(self) -> tuple[str, Spec]:
         """The job's owner and spec."""
         owner, spec = self._connection.redis.hmget(key("job", self.job), "owner", "spec")
@@ -55,11 +63,11 @@ class Lease:
         """Hand the step back without spending one of its attempts."""
         self._act("release")
 
-    def write(self, kind: Literal["outputs", "residuals"], name: str, file: IO[bytes]) -> None:
-        for field, value in fields(name, file):
+    def write_residuals(self, file: IO[bytes]) -> None:
+        for field, value in fields("parquet", file):
             if isinstance(value, bytes):
                 self._connection.require_room(len(value))
-            self._act("write", kind, field, value)
+            self._act("write", "residuals", field, value)
 
     def output(self, name: str) -> bytes:
         try:
@@ -72,14 +80,19 @@ class Lease:
                 500,
             ) from None
 
-    def recall(self, name: str) -> bytes:
-        """An output that this owner's earlier jobs on this data set left, or nothing."""
-        return self._act("recall", name)
+    def recall(self, names: Iterable[str]) -> list[bytes]:
+        """The outputs that this owner's earlier jobs on these data left; empty where none did."""
+        return self._act_all(("recall", name) for name in names)
 
-    def remember(self, name: str, value: bytes) -> None:
-        most = min(self._connection.settings.cache_bytes, self._connection.memory()[1] // 8)
-        if len(value) <= most // 16:
-            self._act("remember", name, value, most)
+    def write_outputs(self, outputs: Mapping[str, bytes]) -> None:
+        """For this job, and for the cache."""
+        room = self._connection.require_room(sum(map(len, outputs.values())))
+        most = min(self._connection.settings.cache_bytes, room // 8)
+        actions: list[Sequence[Any]] = []
+        for name, value in outputs.items():
+            actions += [("write", "outputs", *field) for field in fields(name, io.BytesIO(value))]
+            actions += [("remember", name, value, most)] * (len(value) <= most // 16)
+        self._act_all(actions)
 
     def planned(self, steps: int) -> None:
         self._act("planned", self.seconds, steps)

@@ -62,8 +62,11 @@ local function evict(entry)
   call('UNLINK', entry)
 end
 
+-- Inline data make a new data set each time, so those with the same content share a scope.
+local function scope(dataset) return call('HGET', key('dataset', dataset), 'scope') or dataset end
+
 local function cache_key(job, name)
-  return key('cache', field(job, 'dataset'), field(job, 'owner'), name)
+  return key('cache', scope(field(job, 'dataset')), field(job, 'owner'), name)
 end
 
 local operations = {}
@@ -87,11 +90,12 @@ function operations.delete_dataset(id)
   local user = call('SRANDMEMBER', key('dataset', id, 'active'))
   local owner = call('HGET', key('dataset', id), 'owner')
   if user or not owner then return user end
+  local cached = key('cache', scope(id), owner, '')
   call('UNLINK', key('dataset', id), key('dataset', id, 'file'))
   call('ZREM', key('owner', owner, 'datasets'), id)
   call('ZREM', key('uploaded'), id)
   for _, entry in ipairs(call('ZRANGE', key('cached'), 0, -1)) do
-    if entry:find(key('cache', id, ''), 1, true) then evict(entry) end
+    if entry:find(cached, 1, true) then evict(entry) end
   end
   return false
 end

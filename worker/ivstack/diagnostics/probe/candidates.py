@@ -8,11 +8,11 @@ import numpy as np
 import xgboost as xgb
 from sklearn.linear_model import LogisticRegression
 
-from ivstack.arrays import Index, Mask, Matrix, Vector, group, sums
+from ivstack.arrays import Index, Mask, Matrix, Vector, renumber, sums
 from ivstack.data.cells import Controls
 from ivstack.learners.constraints import Pairs, allowed_groups, may_meet
+from ivstack.learners.growing import constraint_parameters
 from ivstack.learners.polynomial.terms import MAX_INTERACTING_LEVELS, Dictionary
-from ivstack.learners.trees import constraint_parameters
 
 ROWS_PER_LEAF = 5
 SCREENED_ROWS = 4000
@@ -29,6 +29,10 @@ class Candidate:
     """(features, rows)"""
     fitted_parameters: int = 0
     """Spent in building `features`, beyond one for each."""
+
+
+def _cross(first: Index, second: Index) -> Index:
+    return renumber(first * (second.max() + 1) + second)[1]
 
 
 @dataclass(frozen=True)
@@ -89,25 +93,28 @@ class Search:
         """The best table of cell means over discrete controls, such as state by year."""
         rows, most = len(self.train), self.train.sum() // ROWS_PER_LEAF
         codes = {
-            name: group([values], rows)
+            name: np.unique(values, return_inverse=True)[1]
             for name, values in zip(self.controls.names, self.controls.values, strict=True)
         }
         discrete = [name for name in codes if codes[name].max() < most]
         discrete.sort(key=lambda name: codes[name].max())
         pairs = (pair for pair in combinations(discrete[::-1], 2) if may_meet(pair, self.forbidden))
-        sets = [[name] for name in discrete] + [list(pair) for pair in islice(pairs, MAX_TABLES)]
-        tables = [(names, group([codes[name] for name in names], rows)) for names in sets]
+        tables = [([name], codes[name]) for name in discrete]
+        tables += [([a, b], _cross(codes[a], codes[b])) for a, b in islice(pairs, MAX_TABLES)]
         for members in self._groups():  # And as many as fit at once, the coarsest first.
             names: list[str] = []
             cell = np.zeros(rows, np.intp)
             for name in (name for name in discrete if name in members.names):
-                if (finer := group([cell, codes[name]], rows)).max() < most:
+                if (finer := _cross(cell, codes[name])).max() < most:
                     names, cell = [*names, name], finer
             tables.append((names, cell))
 
+        train, residual = self.train.astype(float), self.residual * self.train
+
         def unexplained(cell: Index) -> float:
-            left = (self.residual - self._means(cell, self.residual))[self.train]
-            return left @ left / (len(left) - cell.max() - 1)
+            totals, counts = sums(cell, residual), sums(cell, train)
+            explained = totals @ (totals / np.maximum(counts, 1))
+            return (residual @ residual - explained) / (train.sum() - len(counts))
 
         usable = [table for table in tables if 0 < table[1].max() < most]
         if usable:

@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
 
-from ivstack.arrays import Index, Vector, group
+from ivstack.arrays import Index, Vector
 from ivstack.data.cells import Cells, Controls
-from ivstack.data.effects import singletons
-from ivstack.data.folds import draw_folds
+from ivstack.data.folds import can_train, draw_folds
 from ivstack.data.sample import Sample
+from ivstack.diagnostics.fit import explain
 from ivstack.diagnostics.probe.rebuild import Rebuilder, Rebuilt
+from ivstack.diagnostics.subsample import draw_rows
 from ivstack.diagnostics.verdict import COLLAPSED, Diagnosis
 from ivstack.inference.absorption import Absorber
 from ivstack.learners.constraints import forbidden_pairs
 
-ROWS = 10_000
-RUN = 50
+MAX_DUMMIES = 8
 HELD_OUT_FOLDS = 3
 CONFIRMED = 0.5
 """An in-sample collapse counts only if the ratio is under this on held-out rows or clusters."""
@@ -30,8 +29,8 @@ Sets = Sequence[Sequence[str]]
 def diagnose(
     sample: Sample, cells: Cells, instruments: dict[str, Vector], forbidden: Sets, seed: int
 ) -> Diagnosis:
-    rows = _draw_rows(sample, np.random.default_rng(seed))
-    if len(rows) == 0:
+    rows = draw_rows(sample, seed)
+    if not can_train(rows, sample.units):
         return Diagnosis(ratio=1, collapsed=[], controls=[], cure=[])
     unit = np.arange(len(rows)) if sample.units is None else sample.units[rows]
     sampled, effects = (
@@ -39,6 +38,12 @@ def diagnose(
         [e.level[rows] for e in sample.effects],
     )
     absorber = Absorber(effects, np.ones(len(rows))) if effects else None
+    dummies = [name for name in instruments if name not in sample.values]
+    if len(dummies) > MAX_DUMMIES:  # Of a category's many, those that the controls tell most about.
+        pairs = forbidden_pairs(forbidden, sampled.names)
+        told = explain(sample, cells, pairs, rows, [instruments[name] for name in dummies])[1]
+        passed = {dummies[at] for at in np.argsort(-told)[MAX_DUMMIES:]}
+        instruments = {name: values for name, values in instruments.items() if name not in passed}
     ratios, collapsed = [], []
     suspects: set[str] = set()
     culprits: set[str] = set()
@@ -59,19 +64,6 @@ def diagnose(
         controls=sorted(culprits or suspects),
         cure=cure if collapsed and cure else [],
     )
-
-
-def _draw_rows(sample: Sample, random: np.random.Generator) -> Index:
-    """With fixed effects, in runs from the finest one's groups, so that they can be absorbed."""
-    if not sample.effects:
-        return random.choice(sample.size, min(sample.size, ROWS), replace=False)
-    finest = max((effect.level for effect in sample.effects), key=np.max)
-    rows = np.flatnonzero(random.permutation(finest.max() + 1)[finest] < ROWS)
-    rows = random.permutation(rows)
-    run = pd.Series(rows).groupby(finest[rows]).cumcount().to_numpy() // RUN
-    runs = group([finest[rows], run], len(rows))
-    rows = rows[np.argsort(random.permutation(runs.max() + 1)[runs], kind="stable")[:ROWS]]
-    return rows[~singletons([effect.level[rows] for effect in sample.effects])]
 
 
 class _Probe:

@@ -1,46 +1,71 @@
 """What the learners on a polynomial dictionary share: its degree, its cost and its algebra."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache, partial
 
+import numpy as np
+
+from ivstack.arrays import Matrix, Vector
 from ivstack.data.cells import Control
-from ivstack.learners.base import Training
+from ivstack.inference.rank import BLOCK
+from ivstack.learners.base import Predictor, Training
 from ivstack.learners.constraints import Pairs
-from ivstack.learners.polynomial.expansion import Expansion
-from ivstack.learners.polynomial.terms import Dictionary, monomials
+from ivstack.learners.polynomial.terms import Basis, Dictionary, monomials
 from ivstack_schemas.learners import Polynomial
 from ivstack_schemas.limits import Limits, count_up_to
 
 
+def highest_degree(columns: Sequence[Control], limit: int) -> int:
+    """Up to 3, with at most `limit` powers and products. They are counted without constraints, so
+    that adding a check or a constraint keeps the degree."""
+    return next(d for d in (3, 2, 1) if count_products(columns, d, frozenset(), limit) <= limit)
+
+
+def count_products(columns: Sequence[Control], degree: int, forbidden: Pairs, limit: int) -> int:
+    return count_up_to((t for t in monomials(columns, degree, forbidden) if len(t) > 1), limit)
+
+
 def with_degree(
-    learner: Polynomial, columns: Sequence[Control], forbidden: Pairs, limits: Limits
+    learner: Polynomial, rows: int, columns: Sequence[Control], forbidden: Pairs, limits: Limits
 ) -> Polynomial:
     limit = limits.max_polynomial_terms
-
-    def products(degree: int, pairs: Pairs) -> int:
-        return count_up_to((t for t in monomials(columns, degree, pairs) if len(t) > 1), limit)
-
     if learner.degree is None:
-        # Counted without constraints, so that adding a check or a constraint keeps the degree.
-        degree = next(d for d in (3, 2, 1) if products(d, frozenset()) <= limit)
-        return learner.model_copy(update={"degree": degree})
+        return learner.model_copy(update={"degree": highest_degree(columns, limit)})
     limits.check(
         "max_polynomial_terms",
-        products(learner.degree, forbidden),
+        count_products(columns, learner.degree, forbidden, limit),
         f"polynomial terms in learner '{learner.name}' at 'degree' {learner.degree}",
         "Lower the degree, leave it out, or give the learner fewer 'controls'.",
     )
     return learner
 
 
-def expand(training: Training, learner: Polynomial) -> Expansion:
-    dictionary = Dictionary.of(training.controls.columns, learner.degree or 1, training.forbidden)
-    return Expansion(dictionary, training.controls, training.points)
+def dictionary_of(training: Training, learner: Polynomial) -> Dictionary:
+    return Dictionary.of(training.controls.columns, learner.degree or 1, training.forbidden)
 
 
-def by_degree(learner: Polynomial) -> int | None:
+def predictors(basis: Basis, coefficients: Sequence[Vector]) -> Iterator[Predictor]:
+    """They expand the same array of values only once between them."""
+    known: dict[int, tuple[Matrix, Matrix]] = {}
+
+    def predict(at: int, values: Matrix) -> Vector:
+        if id(values) not in known:
+            blocks = (
+                basis.expand(values[:, i : i + BLOCK]) for i in range(0, values.shape[1], BLOCK)
+            )
+            # One at a time, so that a fit's rounding does not depend on the others.
+            found = np.hstack([[each @ block for each in coefficients] for block in blocks])
+            known[id(values)] = values, found
+        return known[id(values)][1][at]
+
+    for at, each in enumerate(coefficients):
+        # Nearly collinear terms have huge coefficients, which cancel.
+        yield Predictor(partial(predict, at), rounding=1e-10 + 1e-14 * np.abs(each).sum())
+
+
+def by_dictionary(learner: Polynomial) -> Hashable:
     """Fits on one dictionary share its Gram matrices."""
-    return learner.degree
+    return learner.degree, getattr(learner, "inner_folds", None)
 
 
 def gram_seconds(

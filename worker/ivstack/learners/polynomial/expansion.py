@@ -1,4 +1,4 @@
-"""A dictionary's terms at the points of some rows, with the fixed effects taken out of each.
+"""A basis's terms at the points of some rows, with the fixed effects taken out of each.
 
 Demeaning the terms, not the controls, is what makes a fit minimise the within loss.
 """
@@ -12,23 +12,23 @@ from ivstack.data.cells import Controls
 from ivstack.inference import absorption
 from ivstack.inference.rank import BLOCK
 from ivstack.learners.points import Points
-from ivstack.learners.polynomial.terms import Dictionary
+from ivstack.learners.polynomial.terms import Basis
 
 
 class Expansion:
-    def __init__(self, dictionary: Dictionary, controls: Controls, points: Points) -> None:
-        self.dictionary, self.controls, self.points = dictionary, controls, points
-        self.errors = np.zeros(dictionary.width)
+    def __init__(self, basis: Basis, controls: Controls, points: Points) -> None:
+        self.basis, self.controls, self.points = basis, controls, points
+        self.errors = np.zeros(basis.width)
         """The norm of what absorbing may have left in each term."""
-        self._absorbed = np.zeros(dictionary.width, bool)
+        self._absorbed = np.zeros(basis.width, bool)
         if absorber := points.absorber:
-            self._effects = np.zeros((absorber.size, dictionary.width))
-            for at, term in enumerate(dictionary.terms, 1):
-                values = dictionary.column(term, controls.values)[points.cell]
+            self._effects = np.zeros((absorber.size, basis.width))
+            for at, (owners, column) in enumerate(basis.columns(controls.values), 1):
+                values = column[points.cell]
                 self._effects[:, at], left = absorber.coefficients(values)
                 size = np.sqrt(points.weights @ values**2)
                 self.errors[at] = absorption.ERROR * size
-                rounding = sum(sum(controls.columns[control].rounding) for control, _ in term)
+                rounding = sum(sum(controls.columns[control].rounding) for control in owners)
                 floor = self.errors[at] + rounding * size
                 self._absorbed[at] = np.sqrt(points.weights @ left**2) <= floor
 
@@ -37,7 +37,7 @@ class Expansion:
         points = np.arange(len(self.points.cell)) if points is None else points
         for start in range(0, len(points), BLOCK):
             some = points[start : start + BLOCK]
-            block = self.dictionary.expand(self.controls.values.take(self.points.cell[some], 1))
+            block = self.basis.expand(self.controls.values.take(self.points.cell[some], 1))
             if self.points.absorber:
                 block -= self.points.absorber.fitted(self._effects, some).T
                 block[self._absorbed] = 0

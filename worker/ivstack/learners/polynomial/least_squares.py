@@ -6,17 +6,21 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from ivstack.arrays import Matrix, Vector
+from ivstack.data.cells import Controls
 from ivstack.inference.rank import DOUBLE, independent, triangle
+from ivstack.learners.points import Points
 from ivstack.learners.polynomial.expansion import Expansion
+from ivstack.learners.polynomial.terms import Dictionary
 
 
 class LeastSquares:
-    def __init__(self, expansion: Expansion) -> None:
-        self.expansion, self._points = expansion, expansion.points
-        roots, columns = np.sqrt(self._points.weights), expansion.controls.columns
+    def __init__(self, dictionary: Dictionary, controls: Controls, points: Points) -> None:
+        expansion = Expansion(dictionary, controls, points)
+        self.expansion, self._points = expansion, points
+        roots, columns = np.sqrt(self._points.weights), controls.columns
         factor = triangle(block * roots[some] for some, block in expansion.blocks())
-        rounding = np.zeros((expansion.dictionary.width, 2))
-        for at, term in enumerate(expansion.dictionary.terms, 1):
+        rounding = np.zeros((dictionary.width, 2))
+        for at, term in enumerate(dictionary.terms, 1):
             rounding[at] = np.sum([columns[control].rounding for control, _ in term], axis=0)
         self.norms = np.linalg.norm(factor, axis=0)
         double, single = rounding.T * self.norms
@@ -27,7 +31,7 @@ class LeastSquares:
     def coefficients(self, targets: Sequence[Vector]) -> Matrix:
         """(targets, width), for targets from which the effects have been taken out."""
         totals = [self._points.totals(target) for target in targets]
-        found = np.zeros((len(targets), self.expansion.dictionary.width))
+        found = np.zeros((len(targets), len(self.norms)))
         for some, block in self.expansion.blocks():
             # One target at a time, so that its rounding does not depend on the others.
             for row, total in zip(found, totals, strict=True):

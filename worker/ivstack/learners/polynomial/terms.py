@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
+from typing import Protocol
 
 import numpy as np
 
 from ivstack.arrays import Matrix, Vector
 from ivstack.data.cells import Control
-from ivstack.inference.rank import BLOCK
 from ivstack.learners.constraints import Pairs
 
 MAX_INTERACTING_LEVELS = 20
@@ -45,6 +45,19 @@ def monomials(columns: Sequence[Control], degree: int, forbidden: Pairs) -> Iter
         shorter = longer
 
 
+class Basis(Protocol):
+    """A constant, and terms made from the controls."""
+
+    @property
+    def width(self) -> int: ...
+
+    def expand(self, values: Matrix) -> Matrix:
+        """(controls, cells) to (width, cells)."""
+
+    def columns(self, values: Matrix) -> Iterator[tuple[Sequence[int], Vector]]:
+        """The terms one at a time, each with the controls in it."""
+
+
 @dataclass(frozen=True)
 class Dictionary:
     """A constant, followed by `terms`. A term's leading factors are an earlier term."""
@@ -62,7 +75,6 @@ class Dictionary:
         return len(self.terms) + 1
 
     def expand(self, values: Matrix) -> Matrix:
-        """(controls, cells) to (width, cells)."""
         expanded = np.empty((self.width, values.shape[1]))
         expanded[0] = 1
         row = {term: at for at, term in enumerate(self.terms, 1)}
@@ -81,6 +93,6 @@ class Dictionary:
         )
         return reduce(np.multiply, factors)
 
-    def predict(self, coefficients: Vector, values: Matrix) -> Vector:
-        blocks = (values[:, at : at + BLOCK] for at in range(0, values.shape[1], BLOCK))
-        return np.concatenate([coefficients @ self.expand(block) for block in blocks])
+    def columns(self, values: Matrix) -> Iterator[tuple[Sequence[int], Vector]]:
+        for term in self.terms:
+            yield [control for control, _ in term], self.column(term, values)

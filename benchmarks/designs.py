@@ -1,4 +1,4 @@
-"""Simulated studies with groups and clusters. Each gives a data frame and a user's spec."""
+"""Simulated panels, clusters and skewed controls. Each gives a data frame and a user's spec."""
 
 from collections.abc import Callable
 from functools import partial
@@ -82,6 +82,15 @@ def trending(random: Generator, units: int = 50, years: int = 20) -> Study:
     return _study(random, 0.5 * g + v, g, columns, **spec)
 
 
+def skewed(
+    random: Generator, rows: int = 1000, shape: Callable[[Vector], Vector] = np.log
+) -> Study:
+    """Controls like income or a firm's size."""
+    x = random.lognormal(0, 1.5, (3, rows))
+    g, columns = shape(x).sum(axis=0), {f"x{at}": each for at, each in enumerate(x)}
+    return _study(random, g + random.normal(size=rows), g, columns, controls=list(columns))
+
+
 def few_clusters(random: Generator, clusters: int = 12, size: int = 50) -> Study:
     state = np.repeat(np.arange(clusters), size)
     a, b = random.normal(size=(2, clusters))[:, state]
@@ -145,12 +154,14 @@ _BALANCED: dict[str, Callable[[Generator], Study]] = {
     "few_clusters": few_clusters,
     "two_way": two_way,
 }
-PANELS = {
+STUDIES = {
     **_BALANCED,
     **{f"{name}, uneven": partial(uneven, design) for name, design in _BALANCED.items()},
     "nonlinear_panel": partial(panel, bend=1),
     "persistent_panel": partial(panel, bend=1, persistence=4),
     "trending": trending,
+    "skewed": skewed,
+    "skewed_linear": partial(skewed, rows=500, shape=np.positive),
     "two_way, with effects": partial(two_way, fixed_effects=["firm", "market"]),
     **{f"cluster_instruments, {n}": partial(cluster_instruments, count=n) for n in (1, 10, 20)},
     "judge_dummies": judge_dummies,

@@ -1,0 +1,71 @@
+"""Whether a fit is too poor for its estimate to be relied on.
+
+A learner's errors bias its estimate only through their product, so a worse fit alone is no
+reason: it must be far worse, or have moved the estimate.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ivstack.arrays import Index, Matrix, Vector, renumber
+from ivstack.data.cells import Cells
+from ivstack.data.sample import Sample
+from ivstack.inference.reduced_form import Moments
+from ivstack.learners import spline
+from ivstack.learners.base import Training
+from ivstack.learners.constraints import Pairs
+from ivstack_schemas.learners import SplineTerms
+
+WORSE, FAR_WORSE = 1.02, 2.0
+"""Ratios of mean squared errors."""
+
+MOVED = 0.75
+"""In standard errors. A bias this large leaves a 95% interval covering 88%."""
+
+
+def is_poor(
+    error_ratios: Sequence[float], shift: float, std_error: float, far: float = FAR_WORSE
+) -> bool:
+    """Against a better fit: its error over that one's for each nuisance, and the estimates' gap."""
+    worst = max(error_ratios)
+    return bool(worst > far or (worst > WORSE and abs(shift) > MOVED * std_error))
+
+
+def explain(
+    sample: Sample, cells: Cells, forbidden: Pairs, rows: Index, columns: Sequence[Vector]
+) -> tuple[Matrix, Vector]:
+    """The yardstick: what a spline finds in each of `columns` on `rows`, and each one's variance
+    over what it leaves in cross-validation."""
+    used, cell = renumber(cells.cell[rows])
+    training = Training(
+        controls=cells.controls.take(used),
+        forbidden=forbidden,
+        cell=cell,
+        weights=sample.weights[rows],
+        units=None if sample.units is None else sample.units[rows],
+        seed=[0],
+        effects=[effect.level[rows] for effect in sample.effects],
+    )
+    points, weights = training.points, training.weights
+    targets = [points.absorb(column[rows]) for column in columns]
+    targets = [target - np.average(target, weights=weights) for target in targets]
+    fits = spline.smooth(
+        training, spline.sized(SplineTerms(), len(rows), cells.controls.columns), targets
+    )
+    found = [points.absorb_cells(fit.predict(training.controls.values)) for fit, _ in fits]
+    ratios = [
+        weights @ y**2 / max(error, 1e-300) for y, (_, error) in zip(targets, fits, strict=True)
+    ]
+    return np.array(found)[:, points.point], np.array(ratios)
+
+
+def bias(
+    moments: Moments, weights: Vector, estimates: Vector, missed: Moments, rows: Index
+) -> Vector:
+    """What the parts of the residuals that were `missed`, known on `rows`, add to the estimates."""
+    weighted = moments.instruments * weights / weights.sum()
+    first = weighted @ moments.treatments.T
+    fitted = np.linalg.lstsq(weighted @ moments.instruments.T, first)[0].T
+    errors = (missed.outcome - estimates @ missed.treatments) * weights[rows] / weights[rows].sum()
+    return np.linalg.lstsq(fitted @ first, fitted @ missed.instruments @ errors)[0]

@@ -1,0 +1,25 @@
+"""The rows that the diagnostics look at."""
+
+import numpy as np
+import pandas as pd
+
+from ivstack.arrays import Index, group
+from ivstack.data.effects import singletons
+from ivstack.data.sample import Sample
+
+ROWS = 10_000
+RUN = 50
+
+
+def draw_rows(sample: Sample, seed: int) -> Index:
+    """With fixed effects, in runs from the finest one's groups, so that they can be absorbed."""
+    random = np.random.default_rng(seed)
+    if not sample.effects:
+        return random.choice(sample.size, min(sample.size, ROWS), replace=False)
+    finest = max((effect.level for effect in sample.effects), key=np.max)
+    rows = np.flatnonzero(random.permutation(finest.max() + 1)[finest] < ROWS)
+    rows = random.permutation(rows)
+    run = pd.Series(rows).groupby(finest[rows]).cumcount().to_numpy() // RUN
+    runs = group([finest[rows], run], len(rows))
+    rows = rows[np.argsort(random.permutation(runs.max() + 1)[runs], kind="stable")[:ROWS]]
+    return rows[~singletons([effect.level[rows] for effect in sample.effects])]

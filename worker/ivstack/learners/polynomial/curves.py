@@ -1,0 +1,105 @@
+"""The spline learner's terms: a straightened form of each control, its bends, and products."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.special import boxcox, boxcox1p
+
+from ivstack.arrays import Matrix, Vector
+from ivstack.data.cells import Control, Controls
+from ivstack.learners.constraints import Pairs
+from ivstack.learners.polynomial.terms import Dictionary, monomials
+
+POWERS = np.linspace(-1, 2, 13)
+"""A grid hits the logarithm and the identity exactly."""
+
+SAMPLED_CELLS = 1000
+
+
+class Curve:
+    """For one numeric control: Box and Cox's transformation (Yeo and Johnson's, unless it is
+    positive) with the likeliest power, and natural cubic splines of that."""
+
+    def __init__(self, control: Control, values: Vector, knots: int) -> None:
+        values = np.sort(values)[
+            np.linspace(0, len(values) - 1, min(len(values), SAMPLED_CELLS), dtype=int)
+        ]
+        self._control, self._shift, self._spread = control, 0.0, 1.0
+        sizes = np.abs(values - control.origin)
+        self._unit = np.median(sizes[sizes > 1e-9]) if sizes.max() > 1e-9 else 1.0
+        tried, logs = self._transformed(values, POWERS[:, None]), self._transformed(values, None)
+        fit = (POWERS - 1) * logs.mean() - np.log(tried.std(axis=1) + 1e-300)
+        # The identity stays unless another power is clearly likelier.
+        best = int(np.argmax(fit + 5 / len(values) * (POWERS == 1)))
+        self.power = float(POWERS[best])
+        self._shift, self._spread = tried[best].mean(), tried[best].std() or 1.0
+        places = np.unique(
+            np.quantile(self.straight(values), np.linspace(0.01, 0.99, knots + 2), method="nearest")
+        )
+        self.count = max(len(places) - 2, 0)
+        if self.count:
+            self._ends = places[[0, -1]]
+            # Waves across the knots, the slowest first. The ends are left to the linear terms.
+            waves = np.sin(
+                np.outer(np.linspace(0, np.pi, len(places)), np.arange(1, self.count + 1))
+            )
+            self._spline = CubicSpline(places, waves, bc_type="natural")
+
+    def straight(self, values: Vector) -> Vector:
+        if self.power == 1:
+            return values
+        return (self._transformed(values, self.power) - self._shift) / self._spread
+
+    def bends(self, straight: Vector) -> Matrix:
+        """(count, cells), zero beyond the outer knots."""
+        return (
+            self._spline(np.clip(straight, *self._ends)).T
+            if self.count
+            else np.empty((0, len(straight)))
+        )
+
+    def _transformed(self, values: Vector, power: Matrix | float | None) -> Matrix:
+        """With no `power`, the logarithm of the slope for each unit by which it exceeds one."""
+        raw = (values - self._control.origin) / self._unit
+        if self._control.positive:
+            return boxcox(np.maximum(raw, 1e-12), 0 if power is None else power)
+        powers = 0 if power is None else np.where(raw >= 0, power, 2 - power)
+        return np.sign(raw) * boxcox1p(np.abs(raw), powers)
+
+
+class Curves:
+    """In order: the controls, their straightened forms, their bends, and the products of pairs of
+    straightened forms. The first `free` terms, the linear ones, take no penalty."""
+
+    def __init__(self, controls: Controls, forbidden: Pairs, knots: int, products: bool) -> None:
+        self._curves = {
+            at: Curve(column, controls.values[at], knots)
+            for at, column in enumerate(controls.columns)
+            if not column.levels
+        }
+        self._bent = [at for at, curve in self._curves.items() if curve.power != 1]
+        self._linear = Dictionary.of(controls.columns)
+        pairs = monomials(controls.columns, 2, forbidden) if products else []
+        self._products = [term for term in pairs if len(term) == 2 and term[0][0] != term[1][0]]
+        self.free = len(self._linear.terms) + len(self._bent)
+        bends = [order for curve in self._curves.values() for order in range(1, curve.count + 1)]
+        self.width = 1 + self.free + len(bends) + len(self._products)
+        self.roughness = np.r_[np.ones(1 + self.free), bends, np.ones(len(self._products))]
+        """How much more each term is penalised: a quicker wave must earn its place."""
+
+    def expand(self, values: Matrix) -> Matrix:
+        expanded = np.ones((self.width, values.shape[1]))
+        for at, (_, column) in enumerate(self.columns(values), 1):
+            expanded[at] = column
+        return expanded
+
+    def columns(self, values: Matrix) -> Iterator[tuple[Sequence[int], Vector]]:
+        straight = values.copy()
+        yield from self._linear.columns(values)
+        for at in self._bent:
+            straight[at] = self._curves[at].straight(values[at])
+            yield [at], straight[at]
+        for at, curve in self._curves.items():
+            yield from (([at], bend) for bend in curve.bends(straight[at]))
+        yield from Dictionary(self._products).columns(straight)

@@ -1,0 +1,75 @@
+"""Choosing a penalty by cross-validation. One Gram matrix per inner fold serves every learner,
+target and penalty."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from ivstack.arrays import Matrix, Vector
+from ivstack.learners.base import Training
+from ivstack.learners.polynomial.expansion import Expansion
+from ivstack.learners.polynomial.gram import Gram, Standardized
+from ivstack.learners.polynomial.terms import Basis
+
+RISE = 1e-3
+"""The error has turned when it is this share above its least, a tenth of the path later."""
+
+Solver = Callable[[Standardized, int, Vector, Vector | None], Matrix]
+"""From a problem, a target, falling penalties and the slopes before them, to (terms, penalties)."""
+
+
+def ridge(problem: Standardized, target: int, path: Vector, start: Vector | None) -> Matrix:
+    return problem.ridge(target, path)
+
+
+class Search:
+    def __init__(
+        self,
+        training: Training,
+        basis: Basis,
+        targets: Sequence[Vector],
+        folds: int,
+        free: int = 0,
+        roughness: Vector | None = None,
+    ) -> None:
+        expansion = Expansion(basis, training.controls, training.points)
+        targets = [training.points.absorb(target) for target in targets]
+        parts = Gram.by_fold(expansion, training.inner_folds(folds), targets)
+        self.whole = Standardized(reduce(add, parts), free, roughness)
+        self._inner = [
+            (
+                Standardized(
+                    reduce(add, (part for part in parts if part is not held)), free, roughness
+                ),
+                held,
+            )
+            for held in parts
+        ]
+
+    def errors(self, solve: Solver, target: int, path: Vector, stride: int) -> Vector:
+        """The sum of squared errors down `path`, `stride` penalties at a time, until it has turned.
+
+        The inner folds go down together, since the smallest penalties cost a lasso the most by far.
+        """
+        errors, patience = np.empty(0), max(len(path) // 10, 3)
+        starts: list[Vector | None] = [None] * len(self._inner)
+        while len(errors) < len(path):
+            stretch = path[len(errors) : len(errors) + max(stride, patience)]
+            found = np.zeros(len(stretch))
+            for fold, (problem, held) in enumerate(self._inner):
+                slopes = solve(problem, target, stretch, starts[fold])
+                starts[fold] = slopes[:, -1].copy()
+                found += held.error(target, problem.coefficients(target, slopes))
+            errors = np.r_[errors, found]
+            if errors.argmin() < len(errors) - patience and errors[-1] > errors.min() * (1 + RISE):
+                break
+        return errors
+
+    def best_ridge(self, target: int, penalties: int) -> tuple[Vector, float]:
+        """Its coefficients, and its cross-validated sum of squared errors."""
+        path = np.geomspace(1e4, 1e-8, penalties)
+        errors = self.errors(ridge, target, path, stride=penalties)
+        slopes = self.whole.ridge(target, path[[errors.argmin()]])
+        return self.whole.coefficients(target, slopes)[:, 0], errors.min()

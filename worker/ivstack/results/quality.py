@@ -1,0 +1,71 @@
+"""Marking poor fits: each row against the stack, and the stack against a fit of our own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivstack.arrays import Vector
+from ivstack.data.folds import can_train
+from ivstack.design import Design
+from ivstack.design.scenarios import Scenario
+from ivstack.diagnostics.fit import bias, explain, is_poor
+from ivstack.diagnostics.subsample import draw_rows
+from ivstack.inference import Effect
+from ivstack.inference.reduced_form import Moments
+from ivstack.learners.constraints import forbidden_pairs
+from ivstack_schemas.result import STACKING, TWO_SLS, Estimate
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    error_ratios: list[float]
+    biases: dict[str, float]
+    """By treatment."""
+
+
+def measure_stack(
+    design: Design,
+    scenario: Scenario,
+    residuals: Mapping[str, Vector],
+    moments: Moments,
+    effects: Sequence[Effect],
+) -> Yardstick | None:
+    sample, roles = design.sample, scenario.roles
+    estimates, rows = np.array([e.estimate for e in effects]), draw_rows(sample, design.spec.seed)
+    if np.isnan(estimates).any() or not can_train(rows, sample.units):
+        return None
+    cells, forbidden = (
+        design.cells(roles.controls),
+        forbidden_pairs(scenario.forbidden_interactions, roles.controls),
+    )
+    found, ratios = explain(sample, cells, forbidden, rows, list(residuals.values()))
+    values = {name: target.values[rows] for name, target in design.targets.items()}
+    missed = design.model.moments(roles, values, dict(zip(residuals, found, strict=True)))
+    biases = bias(moments, sample.weights, estimates, missed, rows)
+    return Yardstick(list(ratios), dict(zip(roles.treatments, biases, strict=True)))
+
+
+def mark_poor_fits(
+    rows: list[Estimate], errors: Mapping[tuple[str, str], float], yardstick: Yardstick | None
+) -> None:
+    """`errors` are by nuisance and estimator."""
+    stacks = {row.treatment: row for row in rows if row.estimator == STACKING}
+    for name, stack in stacks.items():
+        if yardstick and stack.std_error:
+            stack.poor_fit = is_poor(
+                yardstick.error_ratios, yardstick.biases[name], stack.std_error
+            )
+    for row in (row for row in rows if row.estimator != STACKING and row.std_error):
+        stack = stacks[row.treatment]
+        ratios = [
+            error / max(errors[name, STACKING], 1e-300)
+            for (name, estimator), error in errors.items()
+            if estimator == row.estimator
+        ]
+        shift, error = (row.estimate or 0) - (stack.estimate or 0), row.std_error or 0
+        if row.estimator != TWO_SLS:  # A learner is no better than a poor stack that holds it.
+            row.poor_fit = stack.poor_fit or is_poor(ratios, shift, error)
+        else:  # It never set out to fit well, so only its estimate can tell against it.
+            shares_bias = stack.poor_fit and abs(shift) <= 2 * error
+            row.poor_fit = shares_bias or is_poor(ratios, shift, error, far=np.inf)
