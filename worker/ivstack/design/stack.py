@@ -24,23 +24,17 @@ def auto(columns: Sequence[Control], rows: int) -> list[Learner]:
     degree = polynomial.highest_degree(columns, min(rows // 4, 300))
     cubic = polynomial.highest_degree(columns, min(rows // 10, 100)) == 3
     search = {"inner_folds": 5, "penalties": 20}
-    quick = {"early_stopping_rounds": 5, "refit": False, "max_bin": 64, "min_child_weight": 10}
-    plain: dict[str, Any] = quick | {"max_depth": 6}
-    if rows <= 5000 and len(columns) <= 30:  # Here the last fifth of the rows counts, and is cheap.
-        plain |= {
-            "refit": True,
-            "max_depth": 10,
-            "max_bin": 128,
-            "min_child_weight": 4,
-            "colsample_bynode": 0.6,
-        }
+    trees: dict[str, Any] = {"max_depth": 6, "max_bin": 64, "min_child_weight": 10}
+    if small := rows <= 5000 and len(columns) <= 30:  # Here every row counts, and detail is cheap.
+        trees = {"max_depth": 10, "max_bin": 128, "min_child_weight": 4, "colsample_bynode": 0.6}
+    trees["early_stopping_rounds"] = 5
     return [
         Lasso(degree=3 if cubic else min(degree, 2), **search),
         Ridge(degree=degree, **search),
         Spline(),
-        XGBoost(name="xgboost", learning_rate=0.25, **plain),
+        XGBoost(name="xgboost", learning_rate=0.25, refit=small, **trees),
         XGBoost(
-            name="spline_xgboost", start=SplineTerms(), learning_rate=0.2, max_depth=4, **quick
+            name="spline_xgboost", start=SplineTerms(), learning_rate=0.2, refit=False, **trees
         ),
     ]
 
