@@ -20,6 +20,14 @@ def test_auto_is_the_default_obeys_the_constraints_and_repeats_from_its_resolved
     assert (again.spec, numbers(again)) == (result.spec, numbers(result))
 
 
+@pytest.mark.parametrize(
+    "design", [{"controls": []}, {"controls": ["b"], "fixed_effects": "g"}, {"cluster": ["g", "k"]}]
+)
+def test_auto_on_bare_designs(design):
+    result = run(study().assign(k=np.arange(400) % 9), learners="auto", folds=2, **design)
+    assert row(result).estimate == pytest.approx(row(result, "2sls").estimate, abs=0.1)
+
+
 def test_published_and_kinds_stand_for_their_learners():
     written = ["lasso", "ridge", *({"kind": "xgboost", "learning_rate": r} for r in (0.01, 0.03))]
     assert (

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ivstack.arrays import Index, Mask, is_nested, renumber
+from ivstack.arrays import Index, Mask, is_nested, renumber, sums
 
 MANY_LEVELS = 50
 FEW_LEVELS = 12
@@ -79,10 +79,17 @@ def rare_levels(
 
 def singletons(levels: Sequence[Index]) -> Mask:
     """The rows that are alone in a level, or come to be so as others go."""
-    kept = np.arange(len(levels[0]))
-    while (alone := np.any([np.bincount(e[kept])[e[kept]] == 1 for e in levels], axis=0)).any():
-        kept = kept[~alone]
-    return np.bincount(kept, minlength=len(levels[0])) == 0
+    starts = np.cumsum([0, *(each.max() + 1 for each in levels[:-1])])
+    level, rows = np.array(levels) + starts[:, None], np.arange(len(levels[0]))
+    counts, alone = np.bincount(level.ravel()), np.zeros(len(rows), bool)
+    # The sum of a level's row numbers names its last row, so a long chain costs no rescans.
+    totals = sums(level.ravel(), np.tile(rows, len(level)).astype(float))
+    touched = np.arange(len(counts))
+    while len(going := np.unique(totals[touched[counts[touched] == 1]]).astype(np.intp)):
+        alone[going], touched = True, level[:, going].ravel()
+        np.subtract.at(counts, touched, 1)
+        np.subtract.at(totals, touched, np.tile(going, len(level)))
+    return alone
 
 
 def coefficients(effects: Sequence[FixedEffect], clusters: Sequence[Index]) -> int:
