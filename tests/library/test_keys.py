@@ -58,6 +58,14 @@ def test_a_category_a_weight_an_instrument_or_a_library_version_misses(monkeypat
     assert set(keys(study())).isdisjoint(before)
 
 
+def test_every_row_of_a_long_column_counts():
+    """The two rows differ in nothing else, so no regression on the controls sees the swap."""
+    frame = study(3000)
+    frame.loc[1501, ["a", "b", "c"]] = frame.loc[1500, ["a", "b", "c"]]
+    swapped = frame.assign(d=frame.d.rename({1500: 1501, 1501: 1500}))
+    assert keys(frame)[0] != keys(swapped)[0]
+
+
 def test_a_change_that_cannot_matter_hits():
     changes = {"outcome": "d2", "controls": ["c", "b", "a"], "stacking": "best"}
     assert keys(study(), learners=[TREES | {"name": "mine"}], **changes) == keys(study())

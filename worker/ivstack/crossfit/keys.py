@@ -58,7 +58,7 @@ class Keys:
             len(sample.effects),
             *(effect.level for effect in sample.effects),
         )
-        self._targets = {name: digest(values) for name, values in plan.design.targets.items()}
+        self._targets = {name: digest(each.values) for name, each in plan.design.targets.items()}
         self._folds = [digest(splits.folds, sample.crossed) for splits in plan.splits]
         self._cells: dict[tuple[str, ...], str] = {}
 

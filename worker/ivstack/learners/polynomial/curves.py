@@ -39,12 +39,15 @@ class Curve:
         )
         self.count = max(len(places) - 2, 0)
         if self.count:
-            self._ends = places[[0, -1]]
-            # Waves across the knots, the slowest first. The ends are left to the linear terms.
+            # Waves across the knots, the slowest first, which go on straight beyond the outer ones.
             waves = np.sin(
                 np.outer(np.linspace(0, np.pi, len(places)), np.arange(1, self.count + 1))
             )
             self._spline = CubicSpline(places, waves, bc_type="natural")
+            low, high = self._spline(places[[0, -1]], 1)
+            zero = np.zeros(self.count)
+            self._spline.extend(np.array([zero, zero, low, -low])[:, None], places[:1] - 1)
+            self._spline.extend(np.array([zero, zero, high, zero])[:, None], places[-1:] + 1)
 
     def straight(self, values: Vector) -> Vector:
         if self.power == 1:
@@ -52,12 +55,8 @@ class Curve:
         return (self._transformed(values, self.power) - self._shift) / self._spread
 
     def bends(self, straight: Vector) -> Matrix:
-        """(count, cells), zero beyond the outer knots."""
-        return (
-            self._spline(np.clip(straight, *self._ends)).T
-            if self.count
-            else np.empty((0, len(straight)))
-        )
+        """(count, cells)"""
+        return self._spline(straight).T if self.count else np.empty((0, len(straight)))
 
     def _transformed(self, values: Vector, power: Matrix | float | None) -> Matrix:
         """With no `power`, the logarithm of the slope for each unit by which it exceeds one."""
