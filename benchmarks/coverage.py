@@ -16,8 +16,9 @@ import pandas as pd
 
 import ivstack
 from benchmarks.designs import EFFECT, STUDIES, Study
+from benchmarks.model_designs import MODEL_STUDIES
 from ivstack.arrays import Matrix, Vector
-from ivstack_schemas.result import Interval
+from ivstack_schemas.result import STACKING, Interval
 
 CONTROLS = ["x0", "x1", "x2", "x3", "x4"]
 OLS = {"learners": [{"kind": "ols"}]}
@@ -56,6 +57,7 @@ def _noise(x: Matrix, random: np.random.Generator) -> Vector:
 
 DESIGNS: dict[str, Callable[[np.random.Generator], Study]] = {
     **STUDIES,
+    **MODEL_STUDIES,
     # Sound instruments.
     "confounded": Design(lambda x, r: 0.5 * x[0] * x[1] + np.sin(x[2]) + _noise(x, r)),
     "weak": Design(lambda x, r: 0.5 * x[0] * x[1] + _noise(x, r), strength=0.04),
@@ -86,11 +88,15 @@ def _covers(spans: list[Interval]) -> bool:
 def _one_draw(design: str, changes: dict[str, Any], seed: int) -> dict[str, Any]:
     frame, spec = DESIGNS[design](np.random.default_rng(seed))
     result = ivstack.estimate(frame, spec | changes)
-    stack, test = result.estimates[1], result.estimates[1].overidentification
+    stack = next(row for row in result.estimates if row.estimator == STACKING)
     found = {status: result.verdict.status == status for status in ("weak", "collapsed")}
-    found |= {"AR covers": _covers(stack.anderson_rubin or [])}
-    if len(stack.first_stage.coefficients) > 1:
-        found |= {"J given": bool(test), "J rejects": bool(test and test.p_value < 0.05)}
+    sound = result.verdict.status == "identified"
+    found["identified covers"] = _covers([stack.confidence_interval]) if sound else None
+    if stack.first_stage:
+        found["AR covers"] = _covers(stack.anderson_rubin or [])
+        if len(stack.first_stage.coefficients) > 1:
+            test = stack.overidentification
+            found |= {"J given": bool(test), "J rejects": bool(test and test.p_value < 0.05)}
     for row in result.estimates:
         found[f"{row.estimator} covers"] = _covers([row.confidence_interval])
         found[f"{row.estimator} poor"] = row.poor_fit

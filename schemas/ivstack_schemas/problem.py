@@ -46,6 +46,7 @@ Code = Literal[
     "unsupported_file",
     "version_mismatch",
     "worker_lost",
+    "wrong_model",
 ]
 """Programs rely on these: add to them, but never rename one. docs/api.md explains each."""
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from ivstack_schemas.models import ModelName
 from ivstack_schemas.spec import Role
 
 Number = Annotated[
@@ -18,12 +19,13 @@ STACKING = "stacking"
 class Verdict(BaseModel):
     status: Status
     message: str
-    culprits: list[str] = Field([], description="The controls that determine the instrument.")
+    culprits: list[str] = Field([], description="The controls that cause a collapse.")
     suggested_forbidden_interactions: list[list[str]] = Field(
         [], description="A whole `forbidden_interactions` value under which it survives."
     )
     variation_left: Number = Field(
-        description="The instrument's variance that no fit explains, over what a linear fit leaves."
+        description="Of the instrument, or else the treatment: the variance that no fit explains, "
+        "over what a linear fit leaves."
     )
 
 
@@ -42,9 +44,6 @@ class FirstStage(BaseModel):
     f_statistic: Number = Field(description="Robust F; with several instruments, effective F.")
     conditional_f_statistic: Number = Field(description="Given the other treatments, if any.")
     critical_value: Number = Field(None, description="The F under which the row is weak.")
-    support: Number = Field(
-        None, description="How many rows or clusters the instruments' variation is worth."
-    )
     coefficients: list[Coefficient]
 
 
@@ -54,6 +53,11 @@ class Overidentification(BaseModel):
     statistic: Number
     degrees_of_freedom: int
     p_value: Number
+
+
+class Overlap(BaseModel):
+    clipped: int = Field(description="The rows whose propensity was clipped to `trim`.")
+    poor_share: Number = Field(description="Of the population: those with next to no counterpart.")
 
 
 class Repetition(BaseModel):
@@ -70,7 +74,10 @@ class Estimate(BaseModel):
     confidence_interval: Interval
     status: Status
     poor_fit: bool = Field(False, description="Its fit is too poor for it to be relied on.")
-    first_stage: FirstStage
+    support: Number = Field(None, description="How many rows or clusters its variation is worth.")
+    first_stage: FirstStage | None = Field(description="Null without instruments.")
+    overlap: Overlap | None = None
+    robustness_value: Number = None
     anderson_rubin: list[Interval] | None = Field(
         description="A union of intervals, null at an unbounded end. Empty: every value is "
         "rejected. Null: undefined."
@@ -103,11 +110,22 @@ class ConstraintCheck(BaseModel):
     )
 
 
+class Propensities(BaseModel):
+    """The stack's, before clipping, in the first repetition."""
+
+    column: str
+    least: Number
+    greatest: Number
+    zeros: list[int] = Field(description="Its rows with 0, in equal bins from 0 to 1.")
+    ones: list[int] = Field(description="Its rows with 1, likewise.")
+
+
 class Analysis(BaseModel):
     verdict: Verdict
     estimates: list[Estimate]
     nuisances: list[NuisanceFit]
     constraint_checks: list[ConstraintCheck]
+    propensities: Propensities | None = None
 
 
 class Check(Analysis):
@@ -126,13 +144,29 @@ class FixedEffect(BaseModel):
     reason: str | None = Field(description="Why a control was absorbed. Null if the spec asked.")
 
 
+class ComplierMean(BaseModel):
+    control: str
+    compliers: Number
+    overall: Number
+
+
+class Compliers(BaseModel):
+    share: Number
+    std_error: Number
+    one_sided: bool = Field(description="There are no always-takers, or no never-takers.")
+    means: list[ComplierMean]
+
+
 class Provenance(BaseModel):
     data_sha256: str
     versions: dict[str, str]
 
 
 class Result(Analysis):
+    model: ModelName = "pliv"
     headline: list[Estimate] | None = Field(description="The stack's rows; null when collapsed.")
+    robustness_value: Number = Field(None, description="The headline's; with several, the least.")
+    compliers: Compliers | None = None
     rows_used: int
     rows_dropped: int = Field(description="For a missing value or a zero weight.")
     rows_dropped_by_column: dict[str, int]

@@ -8,8 +8,10 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator
 
 from ivstack_schemas.base import ColumnName, ColumnNames, Request
 from ivstack_schemas.learners import Learner, LearnerName
+from ivstack_schemas.models import MODEL_SPECS, ModelName, ModelSpec
 
 MAX_FOLDS = 100
+TRIM = 0.01
 
 Role = Literal["outcome", "treatment", "instrument"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -64,10 +66,10 @@ class Spec(Request):
     data: dict[ColumnName, list[Any]] | None = Field(
         None, description="Small data in place of `dataset_id`: column name to values."
     )
-    model: Literal["pliv"] = "pliv"
+    model: ModelName = "pliv"
     outcome: ColumnName
     treatments: ColumnNames = Field(min_length=1, max_length=10)
-    instruments: ColumnNames = Field(min_length=1, max_length=10_000)
+    instruments: ColumnNames = Field([], max_length=10_000)
     controls: ColumnNames = Field([], max_length=10_000)
     categorical: ColumnNames = Field(
         [], description="Controls and instruments whose values are categories."
@@ -89,6 +91,7 @@ class Spec(Request):
         {}, description="A role's own learners, in full or by their names in `learners`."
     )
     stacking: Stacking = "nnls"
+    trim: float = Field(TRIM, ge=0, lt=0.5, description="Clip propensities to [trim, 1 − trim].")
     folds: int = Field(5, ge=2, le=MAX_FOLDS)
     fold_column: ColumnName | None = Field(None, description="Each value is one fold.")
     repetitions: int = Field(1, ge=1, le=100)
@@ -131,6 +134,10 @@ class Spec(Request):
     def learners_for(self, role: Role) -> list[Learner]:
         """Once the spec is resolved."""
         return cast(list[Learner], self.learners_by_role.get(role, self.learners))
+
+    @property
+    def traits(self) -> ModelSpec:
+        return MODEL_SPECS[self.model]
 
     @property
     def cluster_names(self) -> list[str]:

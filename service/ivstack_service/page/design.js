@@ -80,7 +80,7 @@ function currentSpec() {
 
 export function readSpec() {
   const spec = currentSpec();
-  if (withRole("outcome").length !== 1 || !spec.treatments.length || !spec.instruments.length) {
+  if (withRole("outcome").length !== 1 || !spec.treatments.length || !(spec.instruments.length || ["plr", "ate", "att"].includes(spec.model))) {
     throw new Error("Choose one outcome, at least one treatment and at least one instrument.");
   }
   return spec;

@@ -5,6 +5,7 @@ from threading import Lock
 
 from jinja2 import ChoiceLoader, PackageLoader
 
+from ivstack.diagnostics.verdict import lacks_overlap
 from ivstack.tables import html, numbers
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
@@ -25,6 +26,7 @@ def report(spec: Spec, result: Result) -> str:
             result=result,
             numbers=numbers,
             plots=plots,
+            lacks_overlap=lacks_overlap,
         )
 
 

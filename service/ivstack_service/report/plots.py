@@ -5,12 +5,13 @@ import io
 import warnings
 from statistics import median
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ivstack.tables.model import estimator_name
 from ivstack.tables.numbers import percent
-from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate
+from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Propensities
 
 _COLOURS = {"identified": "#1d5f8a", "weak": "#a86500", "collapsed": "#b3261e"}
 _MARKERS = {"identified": "o", "weak": "D", "collapsed": "X"}  # Print may be in grey.
@@ -21,7 +22,7 @@ warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 
 def forest(rows: list[Estimate]) -> str:
-    """Each estimator's interval against that of 2SLS, which is the first row."""
+    """Each estimator's interval against that of 2SLS, if there is one."""
     figure, axes = _axes(
         [estimator_name(row.estimator) for row in rows], [row.poor_fit for row in rows]
     )
@@ -54,10 +55,10 @@ def forest(rows: list[Estimate]) -> str:
     return _data_uri(figure)
 
 
-def instrument_left(analysis: Analysis) -> str:
-    """The share of the instrument's variance in each residual; the least, if there are several."""
+def variation_left(analysis: Analysis, role: str) -> str:
+    """The share of the role's variance in each residual; the least, if it has several columns."""
     left: dict[str, float] = {}
-    for nuisance in (each for each in analysis.nuisances if each.role == "instrument"):
+    for nuisance in (each for each in analysis.nuisances if each.role == role):
         fits = [(STACKING, nuisance.r_squared), *((f.name, f.r_squared) for f in nuisance.learners)]
         for name, r_squared in fits:
             left[name] = min(1 - (r_squared or 0), left.get(name, float("inf")))
@@ -72,11 +73,44 @@ def instrument_left(analysis: Analysis) -> str:
     return _data_uri(figure)
 
 
+def propensities(found: Propensities, trim: float) -> str:
+    """Each arm's distribution, one above the axis and one below."""
+    figure = Figure(figsize=(4.4, 2.4), layout="constrained")
+    axes = figure.subplots()
+    edges = np.linspace(0, 1, len(found.ones) + 1)
+    for sign, counts, colour in (
+        (1, found.ones, _COLOURS["identified"]),
+        (-1, found.zeros, "#888"),
+    ):
+        label = f"{_short(found.column)} = {int(sign > 0)} ({sum(counts):,} rows)"
+        axes.stairs(sign * np.divide(counts, sum(counts)), edges, fill=True, color=colour)
+        axes.text(
+            0.5,
+            0.5 + sign / 2,
+            label,
+            ha="center",
+            va="center",
+            transform=axes.transAxes,
+            fontsize=9,
+            parse_math=False,
+        )
+    for edge in (trim, 1 - trim):
+        axes.axvline(edge, color="#555", linewidth=0.8, linestyle="--")
+    top = 1.25 * max(max(counts) / sum(counts) for counts in (found.ones, found.zeros))
+    axes.set(xlim=(0, 1), ylim=(-top, top), yticks=[])
+    axes.spines[["top", "right", "left", "bottom"]].set_visible(False)
+    axes.tick_params(labelsize=9, pad=8, length=0)
+    return _data_uri(figure)
+
+
+def _short(label: str) -> str:
+    return label if len(label) <= 22 else label[:21] + "…"
+
+
 def _axes(labels: list[str], poor: list[bool]) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(4.4, 0.45 + 0.27 * len(labels)), layout="constrained")
     axes = figure.subplots()
-    short = [label if len(label) <= 22 else label[:21] + "…" for label in labels]
-    short = [label + " (poor fit)" * flag for label, flag in zip(short, poor, strict=True)]
+    short = [_short(label) + " (poor fit)" * flag for label, flag in zip(labels, poor, strict=True)]
     axes.set_yticks(range(len(labels)), short, parse_math=False)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.spines[["top", "right", "left"]].set_visible(False)

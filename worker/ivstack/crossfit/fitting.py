@@ -7,6 +7,7 @@ from functools import cache
 from itertools import compress
 
 import numpy as np
+from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -22,6 +23,9 @@ from ivstack.diagnostics.verdict import Diagnosis
 from ivstack.learners import KINDS
 from ivstack.learners.base import Predictor, Training
 from ivstack_schemas.problem import ProblemError, quoted
+
+CERTAIN = 30.0
+"""The log odds of what every training row has."""
 
 
 @contextmanager
@@ -41,56 +45,93 @@ def run_step(plan: Plan, tasks: Sequence[Task]) -> dict[Task, bytes]:
         task: encode(_probe(plan.design, task)) for task in tasks if isinstance(task, Probe)
     }
     if fits := [task for task in tasks if isinstance(task, Fit)]:
-        outputs.update(zip(fits, map(encode, _fit(plan, fits)), strict=True))
+        outputs.update((fit, encode(fitted)) for fit, fitted in _fit(plan, fits).items())
     return outputs
 
 
 def _probe(design: Design, probe: Probe) -> Diagnosis:
+    if determined := design.baseline.determined:
+        return Diagnosis(0, list(determined), sorted(set().union(*determined.values())), [])
     return diagnose(
         design.sample,
         design.cells(design.spec.controls),
         {name: design.targets[name].values for name in probe.targets},
         probe.forbidden_interactions,
+        probe.logistic,
         design.spec.seed,
     )
 
 
-def _fit(plan: Plan, fits: list[Fit]) -> Iterator[Fitted]:
-    first, design, sample = fits[0], plan.design, plan.design.sample
-    cells, split = design.cells(first.nuisance.features), plan.splits[first.repetition][first.split]
-    controls = cells.controls.only(first.learner.controls)
-    rows = split.train[design.in_arm(first.nuisance.train_on)[split.train]]
-    trained, cell = renumber(cells.cell[rows])
-    points = design.points(first.nuisance.features)
-    wanted, _ = renumber(points.point[split.test])
-    training = Training(
-        controls=controls.take(trained),
-        forbidden=first.forbidden,
-        cell=cell,
-        weights=sample.weights[rows],
-        units=None if sample.units is None else sample.units[rows],
-        effects=[effect.level[rows] for effect in sample.effects],
-        seed=[design.spec.seed, TRAINING_STREAM, first.repetition, first.split],
-    )
-    names = [fit.nuisance.target for fit in fits]
-    scales = {name: _offset_and_unit(*design.scales[name]) for name in names}
-    targets = {
-        name: (design.targets[name].within[rows] - offset) / unit
-        for name, (offset, unit) in scales.items()
+def _fit(plan: Plan, fits: list[Fit]) -> dict[Fit, Fitted]:
+    direct = list(dict.fromkeys(fit.through or fit for fit in fits))
+    batch = _Batch(plan, direct[0])
+    targets = {name: batch.target(name) for name in {fit.nuisance.target for fit in direct}}
+    predictors = batch.train({fit: targets[fit.nuisance.target] for fit in direct})
+    outputs = {fit: batch.output(fit, predictors[fit]) for fit in fits if not fit.through}
+    fitted = {
+        fit: predictors[fit.through].at(batch.training)[batch.training.cell]
+        for fit in fits
+        if fit.through
     }
-    predictors: dict[Fit, Predictor] = {}
-    for kind in dict.fromkeys(KINDS[fit.learner.kind] for fit in fits):
-        own = {fit: fit.nuisance.target for fit in fits if KINDS[fit.learner.kind] is kind}
-        requests = [(f.learner.in_units_of(scales[n][1]), targets[n]) for f, n in own.items()]
-        predictors.update(zip(own, kind.fit(training, requests), strict=True))
-    pairs = sorted(first.forbidden)
-    proof = Proof(controls, pairs, training.seed)
-    # The within loss leaves free whatever the effects determine, and that differs from fold to
-    # fold. So it is taken out of each fold's function, over all rows.
-    cells_wanted = _Cells(controls, np.arange(controls.size) if sample.effects else wanted, trained)
-    for fit, name in zip(fits, names, strict=True):
-        differences, rounding = proof.double_differences(predictors[fit])
-        for pair in compress(pairs, differences > rounding):
+    if fitted:
+        batch = _Batch(plan, next(iter(fitted)))
+        outputs |= {fit: batch.output(fit, each) for fit, each in batch.train(fitted).items()}
+    return outputs
+
+
+class _Batch:
+    """Fits that share the rows, the features, the constraints and the loss of `first`."""
+
+    def __init__(self, plan: Plan, first: Fit) -> None:
+        design, sample, nuisance = plan.design, plan.design.sample, first.nuisance
+        cells, split = design.cells(nuisance.features), plan.splits[first.repetition][first.split]
+        controls = cells.controls.only(first.learner.controls)
+        self._design, self._logistic = design, nuisance.kind == "probability"
+        self._rows = rows = split.train[design.in_arm(nuisance.train_on)[split.train]]
+        trained, cell = renumber(cells.cell[rows])
+        self.training = Training(
+            controls=controls.take(trained),
+            forbidden=first.forbidden,
+            cell=cell,
+            weights=sample.weights[rows],
+            units=None if sample.units is None else sample.units[rows],
+            effects=[effect.level[rows] for effect in sample.effects],
+            seed=[design.spec.seed, TRAINING_STREAM, first.repetition, first.split],
+        )
+        self._points = design.points(nuisance.features)
+        self._wanted, _ = renumber(self._points.point[split.test])
+        self._pairs = sorted(first.forbidden)
+        self._proof = Proof(controls, self._pairs, self.training.seed)
+        # The within loss leaves free whatever the effects determine, and that differs from fold to
+        # fold. So it is taken out of each fold's function, over all rows.
+        wanted = np.arange(controls.size) if sample.effects else self._wanted
+        self._cells = _Cells(controls, wanted, trained)
+
+    def target(self, name: str) -> Vector:
+        offset, unit = self._scale(name)
+        return (self._design.targets[name].within[self._rows] - offset) / unit
+
+    def train(self, targets: dict[Fit, Vector]) -> dict[Fit, Predictor]:
+        predictors = {
+            fit: Predictor.constant(CERTAIN if target[0] else -CERTAIN)
+            for fit, target in targets.items()
+            if self._logistic and np.ptp(target) == 0
+        }
+        left = [fit for fit in targets if fit not in predictors]
+        for kind in dict.fromkeys(KINDS[fit.learner.kind] for fit in left):
+            own = [fit for fit in left if KINDS[fit.learner.kind] is kind]
+            units = (self._scale(fit.nuisance.target)[1] for fit in own)
+            requests = [
+                (f.learner.in_units_of(u), targets[f]) for f, u in zip(own, units, strict=True)
+            ]
+            fit_all = kind.fit_logit if self._logistic else kind.fit
+            predictors.update(zip(own, fit_all(self.training, requests), strict=True))
+        return predictors
+
+    def output(self, fit: Fit, predictor: Predictor) -> Fitted:
+        name = fit.nuisance.target
+        differences, rounding = self._proof.double_differences(predictor)
+        for pair in compress(self._pairs, differences > rounding):
             raise ProblemError(
                 "constraint_broken",
                 f"Learner '{fit.learner.name}' let {quoted(pair)} interact in its fit of "
@@ -98,11 +139,18 @@ def _fit(plan: Plan, fits: list[Fit]) -> Iterator[Fitted]:
                 "ivstack's libraries.",
                 500,
             )
-        offset, unit = scales[name]
-        predictions = cells_wanted.predict(predictors[fit])
-        if sample.effects:
-            predictions = points.absorb_cells(predictions)[wanted]
-        yield Fitted(differences * unit / design.scales[name][1], offset + unit * predictions)
+        predictions = self._cells.predict(predictor)
+        if self._logistic:
+            return Fitted(differences, expit(predictions))
+        if self.training.effects:
+            predictions = self._points.absorb_cells(predictions)[self._wanted]
+        offset, unit = self._scale(name)
+        return Fitted(
+            differences * unit / self._design.scales[name][1], offset + unit * predictions
+        )
+
+    def _scale(self, name: str) -> tuple[float, float]:
+        return (0.0, 1.0) if self._logistic else _offset_and_unit(*self._design.scales[name])
 
 
 def _offset_and_unit(mean: float, spread: float) -> tuple[float, float]:

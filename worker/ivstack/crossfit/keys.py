@@ -66,7 +66,9 @@ class Keys:
         if isinstance(task, Probe):
             targets = [(name, self._targets[name]) for name in task.targets]
             controls = self._features(tuple(self._design.spec.controls))
-            return digest(self._shared, controls, targets, task.forbidden_interactions)
+            return digest(
+                self._shared, controls, targets, task.forbidden_interactions, task.logistic
+            )
         arm = task.nuisance.train_on
         return digest(
             self._shared,
@@ -78,6 +80,8 @@ class Keys:
             task.split,
             sorted(task.forbidden),
             task.parameters,
+            task.nuisance.kind,
+            task.through and self[task.through],
         )
 
     def _features(self, names: tuple[str, ...]) -> str:

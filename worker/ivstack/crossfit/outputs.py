@@ -16,7 +16,7 @@ _DIAGNOSIS = TypeAdapter(Diagnosis)
 @dataclass(frozen=True)
 class Fitted:
     double_differences: Vector
-    """For each forbidden pair, in sorted order, in standard deviations of the target."""
+    """For each forbidden pair, sorted: in standard deviations of the target, or in log odds."""
     predictions: Vector
     """For each point of the split's test rows."""
 

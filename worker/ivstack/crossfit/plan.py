@@ -28,6 +28,8 @@ class Fit:
     """The learner as JSON, without its name."""
     learner: Learner = field(compare=False)
     """Its `controls` list all the features that it sees."""
+    through: "Fit | None" = field(compare=False)
+    """The same learner's fit of `nuisance.through`."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Probe:
 
     targets: tuple[str, ...]
     forbidden_interactions: tuple[tuple[str, ...], ...]
+    logistic: bool
 
 
 Task = Fit | Probe
@@ -51,14 +54,14 @@ class Plan:
             for fit in self._every_fit(scenario):
                 controls = design.cells(fit.nuisance.features).controls
                 cost = seconds(fit.learner, controls.size, controls.columns, fit.forbidden)
-                batches.setdefault(_batch(fit), {})[fit] = cost
+                batches.setdefault(_batch(fit.through or fit), {})[fit] = cost
         ordered = sorted(batches.values(), key=lambda batch: -sum(batch.values()))
         self.steps = [list(batch) for batch in ordered]
         """Tasks that share work, the longest step first."""
 
     def probe(self, scenario: Scenario) -> Probe:
         targets = self.design.model.identifying(scenario.roles)
-        return Probe(targets, scenario.forbidden_interactions)
+        return Probe(targets, scenario.forbidden_interactions, self.design.spec.traits.has_arms)
 
     def fits(
         self, scenario: Scenario, repetition: int, nuisance: Nuisance, learner: Learner
@@ -67,15 +70,18 @@ class Plan:
         hidden = {name for name in scenario.roles.controls if not learner.sees(name)}
         features = self.design.cells(nuisance.features).controls.names
         own = [name for name in features if name not in hidden]
-        learner = learner.model_copy(update={"controls": own})
         forbidden = forbidden_pairs(scenario.forbidden_interactions, own)
-        key = learner.model_dump_json(exclude={"name"})
-        splits = range(len(self.splits[repetition]))
-        return [Fit(repetition, split, nuisance, forbidden, key, learner) for split in splits]
+        seeing = learner.model_copy(update={"controls": own})
+        key = seeing.model_dump_json(exclude={"name"})
+        wider = nuisance.through and self.fits(scenario, repetition, nuisance.through, learner)
+        return [
+            Fit(repetition, at, nuisance, forbidden, key, seeing, wider[at] if wider else None)
+            for at in range(len(self.splits[repetition]))
+        ]
 
     def _every_fit(self, scenario: Scenario) -> Iterator[Fit]:
         for repetition in range(len(self.splits)):
-            for nuisance in self.design.model.nuisances(scenario.roles).values():
+            for nuisance in self.design.nuisances(scenario.roles).values():
                 for learner in self.design.spec.learners_for(nuisance.role):
                     yield from self.fits(scenario, repetition, nuisance, learner)
 
@@ -84,6 +90,6 @@ def _batch(fit: Fit) -> Hashable:
     kind, nuisance = KINDS[fit.learner.kind], fit.nuisance
     if (shared := kind.batch(fit.learner)) is None:
         return fit
-    rows = fit.repetition, fit.split, nuisance.train_on
+    rows = fit.repetition, fit.split, nuisance.train_on, nuisance.kind
     columns = nuisance.features, tuple(fit.learner.controls or []), fit.forbidden
     return rows, columns, shared

@@ -32,10 +32,13 @@ class CrossFit:
         self._slots: dict[tuple[str, ...], Index] = {}
 
     def stack(self, scenario: Scenario) -> dict[str, Stacked]:
-        nuisances = self._plan.design.model.nuisances(scenario.roles)
-        return {name: self._stack(scenario, nuisance) for name, nuisance in nuisances.items()}
+        nuisances, done = self._plan.design.nuisances(scenario.roles), dict[Nuisance, Stacked]()
+        for nuisance in nuisances.values():
+            through = done[nuisance.through] if nuisance.through else None
+            done[nuisance] = self._stack(scenario, nuisance, through)
+        return {name: done[nuisance] for name, nuisance in nuisances.items()}
 
-    def _stack(self, scenario: Scenario, nuisance: Nuisance) -> Stacked:
+    def _stack(self, scenario: Scenario, nuisance: Nuisance, through: Stacked | None) -> Stacked:
         design = self._plan.design
         values, slot = design.targets[nuisance.target].within, self._slots_of(nuisance.features)
         row_weights = design.sample.weights * design.in_arm(nuisance.train_on)
@@ -52,8 +55,12 @@ class CrossFit:
         if design.sample.effects:  # Groups that span folds hold the predictions of several fits.
             points, example = design.points(nuisance.features), examples(slot)
             predictions = np.array([points.absorb(each[slot])[example] for each in predictions])
-        means = sums(slot, row_weights * values) / np.where(slot_weights, slot_weights, 1)
-        weights = stacking_weights(design.spec.stacking, means, predictions, slot_weights)
+        aim = values - through.residuals[STACKING] if through else values
+        means = sums(slot, row_weights * aim) / np.where(slot_weights, slot_weights, 1)
+        method = design.spec.stacking
+        if design.spec.traits.has_arms and method == "nnls":  # Probabilities stay within 0 and 1.
+            method = "nnls1"
+        weights = stacking_weights(method, means, predictions, slot_weights)
         names = [str(learner.name) for learner in learners]
         by_name = zip([STACKING, *names], [weights @ predictions, *predictions], strict=True)
         return Stacked(

@@ -43,6 +43,15 @@ class Splits:
                 "Too few rows share neither cluster with one of the folds, so no learner can be "
                 "trained for it. Raise 'folds', or cluster by one column.",
             )
+        for arm in design.arms:
+            inside = design.in_arm(arm)
+            if not all(can_train(s.train[inside[s.train]], sample.units) for s in self):
+                raise ProblemError(
+                    "bad_folds",
+                    f"Too few rows or clusters with '{arm.column}' = {arm.value} are left to train "
+                    f"on outside one of the folds. Raise 'folds', or use the model "
+                    f"'{spec.traits.linear}'.",
+                )
 
     def __len__(self) -> int:
         return self._count

@@ -4,7 +4,7 @@ import numpy as np
 
 from ivstack.arrays import Index
 
-FOLDS_STREAM, TRAINING_STREAM, PLACEBO_STREAM = 1, 2, 3
+FOLDS_STREAM, TRAINING_STREAM, PLACEBO_STREAM, LENIENCY_STREAM = 1, 2, 3, 4
 """Keep apart the random numbers that one seed gives to different uses."""
 
 

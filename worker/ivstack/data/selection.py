@@ -47,7 +47,11 @@ def select(columns: Mapping[str, Column], spec: Spec) -> Sample:
         FixedEffect(name, _codes(labels, name), controls=(name,) * (name in spec.controls))
         for name in spec.fixed_effects
     ]
-    effects += large_categories(*discrete(spec.fixed_effects), clusters)
+    large = list(large_categories(*discrete(spec.fixed_effects), clusters))
+    if spec.traits.has_arms:
+        _refuse_small_groups(large, clusters, spec)
+    else:
+        effects += large
     alone = singletons([each.level for each in effects]) if effects else np.zeros(len(rows), bool)
     if alone.any():
         kept, names = np.flatnonzero(~alone), quoted(effect.name for effect in effects)
@@ -59,7 +63,8 @@ def select(columns: Mapping[str, Column], spec: Spec) -> Sample:
             [renumber(c[kept])[1] for c in clusters],
         )
     absorbed = {name for effect in effects for name in effect.controls}
-    effects += list(rare_levels(*discrete(absorbed), clusters, effects))
+    if not spec.traits.has_arms:
+        effects += list(rare_levels(*discrete(absorbed), clusters, effects))
 
     values, levels, notes = {}, {}, list(typed.notes)
     model = {spec.outcome, *spec.treatments, *spec.instruments, *spec.controls}
@@ -95,6 +100,23 @@ def select(columns: Mapping[str, Column], spec: Spec) -> Sample:
     )
     _check_split(sample, spec)
     return sample
+
+
+def _refuse_small_groups(large: list[FixedEffect], clusters: list[Index], spec: Spec) -> None:
+    """K levels left to the learners bias the estimate by about K/n, beside an error of 1/√n."""
+    for effect in large:
+        if any(is_nested(effect.level, each) for each in clusters):
+            reason = "they lie within the clusters"
+        elif effect.levels**2 > len(effect.level):
+            reason = "they have too few rows each"
+        else:
+            continue
+        raise ProblemError(
+            "wrong_model",
+            f"The {effect.levels:,} levels of '{effect.name}' would have to be absorbed as fixed "
+            f"effects, because {reason}, and the model '{spec.model}' cannot absorb any. For this "
+            f"design, use '{spec.traits.linear}'.",
+        )
 
 
 def _require_rows(usable: int, rows: int, cause: object) -> None:

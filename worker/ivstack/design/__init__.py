@@ -1,15 +1,17 @@
 """A spec checked against its data: the one way in, for the API, the workers and the library."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from ivstack.arrays import Mask, mean_and_spread
+from ivstack.arrays import Mask, Vector, mean_and_spread
 from ivstack.data.cells import Cells, find_cells
 from ivstack.data.effects import coefficients
+from ivstack.data.leniency import leniency, leniency_names
 from ivstack.data.sample import Sample
 from ivstack.data.selection import select
 from ivstack.data.table import Table
@@ -17,10 +19,11 @@ from ivstack.design.baseline import Baseline, Target
 from ivstack.design.limits import within_limits
 from ivstack.design.names import match_names
 from ivstack.design.scenarios import Scenario, draw_placebos, list_scenarios, name_placebos
+from ivstack.design.suitability import check_arms, check_roles
 from ivstack.inference.covariance import Covariance
 from ivstack.learners.points import Points
 from ivstack.models import MODELS
-from ivstack.models.base import Arm, Model
+from ivstack.models.base import Arm, Model, Nuisance, Roles
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.spec import Spec
 from ivstack_schemas.validation import parse_spec
@@ -35,14 +38,39 @@ class Design:
     sample: Sample
     _cells: dict[tuple[str, ...], Cells] = field(default_factory=dict)
     _points: dict[tuple[str, ...], Points] = field(default_factory=dict)
+    _known: dict[Roles, dict[str, Vector]] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
         return MODELS[self.spec.model]
 
+    def nuisances(self, roles: Roles) -> dict[str, Nuisance]:
+        """Those that must be fitted."""
+        known = self.known_residuals(roles)
+        return {name: n for name, n in self.model.nuisances(roles).items() if name not in known}
+
+    def known_residuals(self, roles: Roles) -> dict[str, Vector]:
+        """Of the nuisances whose target is constant in their arm, as take-up is when
+        non-compliance is one-sided."""
+        if roles not in self._known:
+            self._known[roles] = {}
+            for name, nuisance in self.model.nuisances(roles).items():
+                values = self.targets[nuisance.target].values
+                if nuisance.train_on and not np.ptp(own := values[self.in_arm(nuisance.train_on)]):
+                    self._known[roles][name] = values - own[0]
+        return self._known[roles]
+
+    @cached_property
+    def arms(self) -> list[Arm]:
+        nuisances = self.model.nuisances(self.scenarios[0].roles).values()
+        return list(dict.fromkeys(each.train_on for each in nuisances if each.train_on))
+
     def cells(self, features: Sequence[str]) -> Cells:
         if (key := tuple(features)) not in self._cells:
-            self._cells[key] = find_cells(self.sample, key)
+            sample = self.sample
+            if placebos := {n: self.targets[n].values for n in key if n not in sample.values}:
+                sample = replace(sample, values=sample.values | placebos)
+            self._cells[key] = find_cells(sample, key)
         return self._cells[key]
 
     def points(self, features: Sequence[str]) -> Points:
@@ -59,9 +87,8 @@ class Design:
     @cached_property
     def covariance(self) -> Covariance:
         sample = self.sample
-        return Covariance.of(
-            sample.size, sample.clusters, coefficients(sample.effects, sample.clusters)
-        )
+        spent = 0 if self.spec.traits.has_arms else coefficients(sample.effects, sample.clusters)
+        return Covariance.of(sample.size, sample.clusters, spent)
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -70,13 +97,16 @@ class Design:
 
     @cached_property
     def scenarios(self) -> list[Scenario]:
-        return list_scenarios(self.spec, self.baseline.instruments, self._placebos)
+        return list_scenarios(self.spec, self.sample, self.baseline.instruments, self._placebos)
 
     @cached_property
     def targets(self) -> dict[str, Target]:
-        """The outcome, the treatments, the instruments and the placebos."""
-        placebos = draw_placebos(self.sample, self.spec, self._placebos)
-        return self.baseline.targets | self.baseline.partial_out(placebos)
+        """The outcome, the treatments, the instruments, the leniencies and the placebos."""
+        made, known = draw_placebos(self.sample, self.spec, self._placebos), self.baseline.targets
+        for judge, name in product(self.scenarios[0].roles.judges, self.spec.treatments):
+            found = leniency(self.sample, judge, known[name].residuals, self.spec.seed)
+            made.update(zip(leniency_names(judge, name), found, strict=True))
+        return known | self.baseline.partial_out(made)
 
     @cached_property
     def scales(self) -> dict[str, tuple[float, float]]:
@@ -94,6 +124,8 @@ def prepare(table: Table, spec: Spec | Mapping[str, Any], limits: Limits | None 
     """Refuses all that can be known without fitting. `limits` default to the environment's."""
     columns = table.names
     spec = match_names(parse_spec(spec), columns)
+    check_roles(spec)
     used = spec.columns(columns)
     sample = select(table.read([name for name in columns if name in used]), spec)
+    check_arms(sample, spec)
     return Design(within_limits(sample, spec, limits or Limits.load()), sample)

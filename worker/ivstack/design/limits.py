@@ -5,6 +5,7 @@ from typing import cast
 
 from ivstack.data.cells import Control, describe
 from ivstack.data.effects import coefficients
+from ivstack.data.leniency import needs_leniency
 from ivstack.data.sample import Sample
 from ivstack.design.scenarios import list_scenarios, name_placebos
 from ivstack.design.stack import with_learners
@@ -24,7 +25,8 @@ def within_limits(sample: Sample, spec: Spec, limits: Limits) -> Spec:
     """`spec` with every default filled in."""
     columns = describe(sample, spec.controls)
     _check_design(sample, spec, columns, limits)
-    spec = with_learners(spec, columns, sample.size)
+    learned = _instruments_as_features(sample, spec)
+    spec = with_learners(spec, columns + learned, sample.size)
     forbidden = forbidden_pairs(spec.forbidden_interactions, spec.controls)
     limits.check(
         "max_constraint_groups",
@@ -36,7 +38,9 @@ def within_limits(sample: Sample, spec: Spec, limits: Limits) -> Spec:
 
     def settle(learners: Sequence[Learner]) -> list[Learner]:
         return [
-            KINDS[each.kind].with_defaults(each, sample.size, _seen(each, columns), widest, limits)
+            KINDS[each.kind].with_defaults(
+                each, sample.size, _seen(each, columns) + learned, widest, limits
+            )
             for each in learners
         ]
 
@@ -52,16 +56,30 @@ def within_limits(sample: Sample, spec: Spec, limits: Limits) -> Spec:
     advice = "Lower 'repetitions' or 'folds', or use fewer or smaller learners."
     limits.check("max_fits", len(fits) * splits, "fits", advice)
     training = sample.size * (1 - 1 / spec.folds)
-    fitting = splits * sum(seconds(fit, training, columns, widest) for fit in fits)
+    fitting = splits * sum(seconds(fit, training, columns + learned, widest) for fit in fits)
     hours = (fitting + _inference_seconds(sample, spec)) / 3600
     limits.check("max_job_hours", hours, f"hours of work, about {hours:,.3g} on one core", advice)
     return spec
 
 
+def _instruments_as_features(sample: Sample, spec: Spec) -> list[Control]:
+    names = spec.instruments if spec.traits.learns_instrument else []
+    return describe(sample, [name for name in names if not needs_leniency(sample, name)])
+
+
+def _instrument_terms(sample: Sample, spec: Spec) -> int:
+    return sum(
+        len(spec.treatments)
+        if spec.traits.learns_instrument and needs_leniency(sample, name)
+        else max(len(sample.levels.get(name, [])) - 1, 1)
+        for name in spec.instruments
+    )
+
+
 def fold_fits(sample: Sample, spec: Spec) -> list[Learner]:
     """The learner of each fit that one fold needs, at most."""
     instruments = list(sample.dummies(spec.instruments))
-    scenarios = list_scenarios(spec, instruments, name_placebos(spec, instruments))
+    scenarios = list_scenarios(spec, sample, instruments, name_placebos(spec, instruments))
     needed = {
         (scenario.forbidden_interactions, nuisance)
         for scenario in scenarios
@@ -78,7 +96,7 @@ def seconds(learner: Learner, rows: float, columns: Sequence[Control], forbidden
 def _inference_seconds(sample: Sample, spec: Spec) -> float:
     """Roughly, of the covariances and the Anderson-Rubin sets of every row of the result."""
     treatments = len(spec.treatments)
-    scores = (1 + treatments) * len(sample.dummies(spec.instruments))
+    scores = (1 + treatments) * max(_instrument_terms(sample, spec), treatments)
     search = (treatments > 1) * treatments * 500 * (1e-4 + 1e-9 * scores**2)
     estimators = (2 + len(spec.learners)) * spec.repetitions * (1 + spec.checks.unconstrained)
     return estimators * (search + sample.size * scores * (1e-8 + 3e-11 * scores))
@@ -89,8 +107,8 @@ def _seen(learner: Learner, columns: Sequence[Control]) -> list[Control]:
 
 
 def _check_design(sample: Sample, spec: Spec, columns: list[Control], limits: Limits) -> None:
-    instruments = sum(max(len(sample.levels.get(name, [])) - 1, 1) for name in spec.instruments)
-    if instruments < len(spec.treatments):
+    instruments = _instrument_terms(sample, spec)
+    if spec.instruments and instruments < len(spec.treatments):
         raise ProblemError(
             "too_few_instruments",
             f"There are fewer 'instruments' ({instruments}) than 'treatments' "
@@ -105,7 +123,8 @@ def _check_design(sample: Sample, spec: Spec, columns: list[Control], limits: Li
     advice = "Use fewer."
     if largest:
         advice = f"The largest category, '{largest}', has {len(sample.levels[largest]):,} levels."
-    limits.check("max_instruments", instruments, "instruments, counting dummies", advice)
+    other = " The model 'flexible_iv' takes any number of levels." * (largest in spec.instruments)
+    limits.check("max_instruments", instruments, "instruments, counting dummies", advice + other)
     limits.check("max_linear_terms", linear, "controls, counting dummies", advice)
     effects = coefficients(sample.effects, clusters=[])
     if sample.size <= linear + instruments + effects:

@@ -4,11 +4,11 @@ A learner's errors bias its estimate only through their product, so a worse fit 
 reason: it must be far worse, or have moved the estimate.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ivstack.arrays import Index, Matrix, Vector, renumber
+from ivstack.arrays import Index, Mask, Matrix, Vector, renumber
 from ivstack.data.cells import Cells
 from ivstack.data.sample import Sample
 from ivstack.inference.reduced_form import Moments
@@ -33,10 +33,16 @@ def is_poor(
 
 
 def explain(
-    sample: Sample, cells: Cells, forbidden: Pairs, rows: Index, columns: Sequence[Vector]
+    sample: Sample,
+    cells: Cells,
+    forbidden: Pairs,
+    rows: Index,
+    columns: Sequence[Vector],
+    arm: Mask | None = None,
 ) -> tuple[Matrix, Vector]:
     """The yardstick: what a spline finds in each of `columns` on `rows`, and each one's variance
-    over what it leaves in cross-validation."""
+    over what it leaves in cross-validation. Given an `arm`, it learns from those rows alone."""
+    wanted, rows = rows, rows if arm is None else rows[arm[rows]]
     used, cell = renumber(cells.cell[rows])
     training = Training(
         controls=cells.controls.take(used),
@@ -53,19 +59,32 @@ def explain(
     fits = spline.smooth(
         training, spline.sized(SplineTerms(), len(rows), cells.controls.columns), targets
     )
-    found = [points.absorb_cells(fit.predict(training.controls.values)) for fit, _ in fits]
+    if arm is None:
+        found = [points.absorb_cells(fit.at(training))[points.point] for fit, _ in fits]
+    else:
+        found = [fit.predict(cells.controls.take(cells.cell[wanted]).values) for fit, _ in fits]
     ratios = [
         weights @ y**2 / max(error, 1e-300) for y, (_, error) in zip(targets, fits, strict=True)
     ]
-    return np.array(found)[:, points.point], np.array(ratios)
+    return np.array(found), np.array(ratios)
 
 
 def bias(
-    moments: Moments, weights: Vector, estimates: Vector, missed: Moments, rows: Index
+    moments: Moments,
+    weights: Vector,
+    estimates: Vector,
+    mended: Callable[[float], Moments],
+    rows: Index,
 ) -> Vector:
-    """What the parts of the residuals that were `missed`, known on `rows`, add to the estimates."""
+    """What the missed parts of the residuals add to the estimates. `mended(t)` gives the moments
+    on `rows` with the share t of those parts taken out. Only its term in t² is bias: an orthogonal
+    moment's term in t is noise."""
     weighted = moments.instruments * weights / weights.sum()
     first = weighted @ moments.treatments.T
     fitted = np.linalg.lstsq(weighted @ moments.instruments.T, first)[0].T
-    errors = (missed.outcome - estimates @ missed.treatments) * weights[rows] / weights[rows].sum()
-    return np.linalg.lstsq(fitted @ first, fitted @ missed.instruments @ errors)[0]
+    shares = weights[rows] / weights[rows].sum()
+    none, half, whole = (
+        each.instruments @ (shares * (each.outcome - estimates @ each.treatments))
+        for each in map(mended, (0, 0.5, 1))
+    )
+    return np.linalg.lstsq(fitted @ first, 2 * fitted @ (none - 2 * half + whole))[0]

@@ -24,14 +24,20 @@ GRID = 64
 
 
 def confidence_set(
-    form: ReducedForm, treatment: int, estimates: Vector, errors: Vector, level: float
+    form: ReducedForm,
+    treatment: int,
+    estimates: Vector,
+    errors: Vector,
+    level: float,
+    inflation: float = 1,
 ) -> Intervals | None:
     """For one treatment; with several, the projection of their joint set.
 
+    V is multiplied by `inflation`.
     None when V is singular, as it is with no more clusters than instruments.
     """
     count = len(form.instruments)
-    critical = chdtri(count, 1 - level)
+    critical = inflation * chdtri(count, 1 - level)
     # Contrasts of (outcome, treatments): the estimate, and one standard error of each treatment.
     centre, steps = np.r_[1, -estimates], -np.diag(np.r_[0, errors])[1:]
     step, others = steps[treatment], np.delete(steps, treatment, axis=0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ivstack.arrays import Matrix, Vector, whitener
 from ivstack.inference.covariance import Covariance
+from ivstack.inference.overlap import Weighting
 from ivstack.inference.rank import orthonormalizer
 
 
@@ -20,17 +21,29 @@ class Moments:
     outcome: Vector
     treatments: Matrix
     instruments: Matrix
+    weighting: Weighting | None = None
+    """Of a model that compares two arms. It has no intercept."""
+    echoes: Matrix | None = None
+    """For instruments that are made from other rows' treatments: the row's own treatment, scaled
+    to the size of the instrument's noise. Row i's error then meets row j's treatment and the
+    reverse, which adds to the variance (Chao, Swanson, Hausman, Newey and Woutersen 2012)."""
+
+    @classmethod
+    def of_ratio(cls, numerator: Vector, denominator: Vector, weighting: Weighting) -> "Moments":
+        """θ is the ratio of the two means."""
+        return cls(numerator, denominator[None], np.ones((1, len(numerator))), weighting)
 
 
 class ReducedForm:
-    """Works on centred columns times the root of the weights, with orthonormal instruments."""
+    """Works on columns times the root of the weights, with orthonormal instruments."""
 
     def __init__(self, data: Moments, weights: Vector, dependence: Covariance) -> None:
         self.dependence = dependence
         columns = np.vstack([data.outcome, data.treatments, data.instruments])
         split = 1 + len(data.treatments)
         norms = np.sqrt(columns[split:] ** 2 @ weights)
-        columns -= (columns @ weights / weights.sum())[:, None]
+        if data.weighting is None:
+            columns -= (columns @ weights / weights.sum())[:, None]
         columns *= np.sqrt(weights)
         self.targets: Matrix = columns[:split]
         """The outcome, then the treatments."""
@@ -39,6 +52,14 @@ class ReducedForm:
         self.instruments: Matrix = np.dot(self.basis.T, columns[split:])
         self.coefficients: Matrix = self.targets @ self.instruments.T
         """(targets, instruments)"""
+        self._echoes = np.zeros_like(self.coefficients)
+        if data.echoes is not None:
+            free = max(dependence.rows - dependence.absorbed, 1)
+            self._echoes = self.targets @ (data.echoes * np.sqrt(weights / free)).T @ self.basis
+
+    def echo(self, contrast: Vector) -> Vector:
+        """Its outer product adds to the covariance of `contrast @ coefficients`."""
+        return contrast @ self._echoes
 
     def covariance_of(self, contrast: Vector) -> Matrix:
         """Of `contrast @ coefficients`, from the residuals of that regression."""
@@ -46,7 +67,8 @@ class ReducedForm:
         errors = (
             contrast @ self.targets - (1 - 1e-12) * contrast @ self.coefficients @ self.instruments
         )
-        return self.dependence.of_sums(self.instruments * errors, len(self.instruments))
+        plain = self.dependence.of_sums(self.instruments * errors, len(self.instruments))
+        return plain + np.outer(self.echo(contrast), self.echo(contrast))
 
     @cached_property
     def null_covariance(self) -> Matrix:
@@ -54,7 +76,7 @@ class ReducedForm:
         covariance under the null that the instruments do not predict that contrast of targets."""
         targets, count = len(self.targets), len(self.instruments)
         scores = (self.targets[:, None] * self.instruments).reshape(targets * count, -1)
-        joint = self.dependence.of_sums(scores, slopes=0)
+        joint = self.dependence.of_sums(scores, slopes=0) + np.outer(self._echoes, self._echoes)
         return joint.reshape(targets, count, targets, count).swapaxes(1, 2).copy()
 
     def null_covariance_of(self, left: Vector, right: Vector) -> Matrix:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from statistics import median
+from statistics import median, median_high
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,23 +10,20 @@ from numpy.typing import ArrayLike
 from ivstack.arrays import Vector
 from ivstack.inference import Effect
 from ivstack.inference.anderson_rubin import Intervals, union_where
+from ivstack.inference.overlap import Overlap
 from ivstack.inference.strength import FirstStage
 from ivstack.inference.two_stage import ChiSquare
 
 
 def pool(effects: Sequence[Effect]) -> Effect:
     estimate, error = aggregate([e.estimate for e in effects], [e.std_error for e in effects])
-    stages = [effect.first_stage for effect in effects]
     return Effect(
         float(estimate),
         float(error),
-        FirstStage(
-            *aggregate([s.coefficients for s in stages], [s.std_errors for s in stages]),
-            _median(stage.f_statistic for stage in stages),
-            _median(stage.conditional_f_statistic for stage in stages),
-            _median(stage.critical_value for stage in stages),
-            _median(stage.support for stage in stages),
-        ),
+        _median(effect.support for effect in effects),
+        _median(effect.robustness_value for effect in effects),
+        _median_overlap([effect.overlap for effect in effects if effect.overlap]),
+        _median_stage([effect.first_stage for effect in effects if effect.first_stage]),
         _majority([effect.anderson_rubin for effect in effects]),
         _median_test([effect.overidentification for effect in effects]),
     )
@@ -41,6 +38,23 @@ def aggregate(estimates: ArrayLike, errors: ArrayLike) -> tuple[Vector, Vector]:
 def _median(values: Iterable[float]) -> float:
     known = [value for value in values if math.isfinite(value)]
     return median(known) if known else math.nan
+
+
+def _median_overlap(found: list[Overlap]) -> Overlap | None:
+    if not found:
+        return None
+    return Overlap(median_high(o.clipped for o in found), median(o.poor_share for o in found))
+
+
+def _median_stage(stages: list[FirstStage]) -> FirstStage | None:
+    if not stages:
+        return None
+    return FirstStage(
+        *aggregate([s.coefficients for s in stages], [s.std_errors for s in stages]),
+        _median(stage.f_statistic for stage in stages),
+        _median(stage.conditional_f_statistic for stage in stages),
+        _median(stage.critical_value for stage in stages),
+    )
 
 
 def _median_test(found: list[ChiSquare | None]) -> ChiSquare | None:

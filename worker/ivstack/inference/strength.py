@@ -22,8 +22,6 @@ class FirstStage:
     """NaN with one treatment."""
     critical_value: float = math.nan
     """For both statistics."""
-    support: float = math.nan
-    """The effective number of rows or clusters behind the instruments."""
 
     @property
     def is_strong(self) -> bool:
@@ -31,7 +29,7 @@ class FirstStage:
         return self.f_statistic >= least and not self.conditional_f_statistic < least
 
 
-def first_stage(form: ReducedForm, treatment: int, influence: Vector) -> FirstStage:
+def first_stage(form: ReducedForm, treatment: int) -> FirstStage:
     """F is the effective F of Montiel Olea and Pflueger, the robust F for one instrument."""
     contrast = np.eye(len(form.targets))[1 + treatment]
     slopes, covariance = contrast @ form.coefficients, form.covariance_of(contrast)
@@ -45,7 +43,6 @@ def first_stage(form: ReducedForm, treatment: int, influence: Vector) -> FirstSt
         f_statistic=slopes @ slopes / np.trace(covariance),
         conditional_f_statistic=conditional,
         critical_value=critical,
-        support=form.dependence.support(influence),
     )
 
 

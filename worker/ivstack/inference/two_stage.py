@@ -35,6 +35,7 @@ def two_stage(form: ReducedForm) -> tuple[Vector, Vector, Matrix]:
     estimates, influence = solver @ outcome, solver @ form.instruments
     scores = influence * (form.targets[0] - estimates @ form.targets[1:])
     variances = np.diag(form.dependence.of_sums(scores, len(first)))
+    variances = variances + (solver @ form.echo(np.r_[1, -estimates])) ** 2
     return estimates, np.sqrt(np.maximum(variances, 0)), influence
 
 

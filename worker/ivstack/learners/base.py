@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from ivstack.arrays import Index, Matrix, Vector
 from ivstack.data.cells import Control, Controls
 from ivstack.data.folds import draw_folds
@@ -28,6 +30,8 @@ class Training:
     seed: list[int]
     effects: Sequence[Index] = ()
     """With M for taking these out, a learner minimises |M(target − prediction)|²."""
+    penalties: dict[Hashable, tuple[Vector, float]] | None = None
+    """If given, it keeps what cross-validation chose, for later fits of the same learner."""
     _done: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -56,6 +60,14 @@ class Predictor:
     rounding: float = 1e-10
     """A bound on the relative rounding error of a prediction."""
 
+    @classmethod
+    def constant(cls, value: float) -> "Predictor":
+        return cls(lambda values: np.full(values.shape[1], value))
+
+    def at(self, training: Training) -> Vector:
+        """For the training cells."""
+        return self.predict(training.controls.values) if self.fitted is None else self.fitted
+
 
 class Kind(Protocol):
     """A module of `ivstack.learners`. `learner` is one of its spec classes, and `columns` are the
@@ -78,3 +90,8 @@ class Kind(Protocol):
         self, training: Training, requests: Sequence[tuple[Any, Vector]]
     ) -> Iterator[Predictor]:
         """One for each request of a batch: a learner and its target, in moderate units."""
+
+    def fit_logit(
+        self, training: Training, requests: Sequence[tuple[Any, Vector]]
+    ) -> Iterator[Predictor]:
+        """Likewise the log odds of targets that hold both 0 and 1. There are no effects."""

@@ -1,8 +1,7 @@
 """Growing trees with XGBoost on cell means.
 
-Under squared error, a fit on cell means weighted by the cells' weights is the fit on all rows.
-The loss is squared error for 0/1 targets too: under a logistic loss the constraints would hold
-on the logit scale only. With fixed effects, boosting follows the gradient M(prediction − target).
+Under squared error or the logistic loss, a fit on cell means weighted by the cells' weights is the
+fit on all rows. With fixed effects, boosting follows the gradient M(prediction − target).
 """
 
 import json
@@ -11,9 +10,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import expit
 
 from ivstack.arrays import Mask, Matrix, Vector, sums
 from ivstack.data.cells import Controls
+from ivstack.learners import logistic
 from ivstack.learners.base import Training
 from ivstack.learners.constraints import Pairs, allowed_groups
 from ivstack_schemas.learners import BaseLearner, RandomForest, Trees, XGBoost
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from xgboost import Booster, QuantileDMatrix
 
 _SHARED_PARAMETERS = set(Trees.model_fields) - set(BaseLearner.model_fields) - {"subsample"}
-_PILOT = XGBoost(rounds=200, learning_rate=0.2, max_depth=4, early_stopping_rounds=20)
+PILOT = XGBoost(rounds=200, learning_rate=0.2, max_depth=4, early_stopping_rounds=20)
 GRADIENT_TOLERANCE = 1e-6
 
 
@@ -51,13 +52,17 @@ def _matrix(controls: Controls, weights: Vector, learner: Trees) -> "QuantileDMa
 
 
 def grow(
-    training: Training, learner: XGBoost | RandomForest, target: Vector
+    training: Training,
+    learner: XGBoost | RandomForest,
+    target: Vector,
+    margin: Vector | None = None,
 ) -> tuple["Booster", Vector]:
-    """The trees, and their fit of the training cells."""
+    """The trees, and their fit of the training cells. Given a `margin`, the cells' log odds, they
+    add to it under the logistic loss."""
     parameters = learner.model_dump(include=_SHARED_PARAMETERS)
     if isinstance(learner, RandomForest):
         if training.effects:  # A forest takes no steps, so boosting finds the effects for it.
-            pilot = grow(training, _PILOT, target)[1][training.cell]
+            pilot = grow(training, PILOT, target)[1][training.cell]
             target = pilot + training.points.absorb(target - pilot)
             training = replace(training, effects=())
         rounds = learner.trees
@@ -71,28 +76,30 @@ def grow(
             "gamma": learner.gamma,
         }
         if learner.early_stopping_rounds:
-            booster, fitted = _stop_early(training, learner, target, parameters)
+            booster, fitted = _stop_early(training, learner, target, margin, parameters)
             if not learner.refit:
                 return booster, fitted
             rounds = booster.num_boosted_rounds()
-    grower = _Grower(training, learner, target, parameters, np.ones(len(target), bool))
+    grower = _Grower(training, learner, target, margin, parameters, np.ones(len(target), bool))
     for number in range(rounds):
         grower.add_tree(number)
     return grower.booster, grower.fitted()
 
 
 def _stop_early(
-    training: Training, learner: XGBoost, target: Vector, parameters: dict[str, Any]
+    training: Training,
+    learner: XGBoost,
+    target: Vector,
+    margin: Vector | None,
+    parameters: dict[str, Any],
 ) -> tuple["Booster", Vector]:
     """The trees up to the least error on a fifth of the rows, grown on the others."""
     held_out = training.inner_folds(5) == 0
-    grower = _Grower(training, learner, target, parameters, ~held_out)
-    weights, totals = grower.other_sums
+    grower = _Grower(training, learner, target, margin, parameters, ~held_out)
     best, least, kept = 0, np.inf, np.empty(0)
     for number in range(learner.rounds):
         grower.add_tree(number)
-        fitted = grower.at_points()
-        if (error := float(fitted @ (weights * fitted - 2 * totals))) < least:
+        if (error := grower.held_out_loss()) < least:
             best, least, kept = number, error, grower.fitted()
         elif number - best >= (learner.early_stopping_rounds or 0):
             break
@@ -107,21 +114,21 @@ class _Grower:
         training: Training,
         learner: XGBoost | RandomForest,
         target: Vector,
+        margin: Vector | None,
         parameters: dict[str, Any],
         rows: Mask,
     ) -> None:
         import xgboost as xgb
 
         self._training, self._learner, self._rows = training, learner, rows
-        self._points = training.points
+        self._points, self._margin = training.points, margin
         self._weighted = training.weights * self._points.absorb(target)
         self._fitted: Vector | None = None
         self._latest: Vector | None = None
         self._random = np.random.default_rng(training.seed)
-        self._sums, self.other_sums = self._by_point(rows)
-        """Of the other rows."""
+        self._sums, self._held_out = self._by_point(rows)
         weights, totals = map(self._by_cell, self._sums)
-        self._mean = totals.sum() / weights.sum()
+        self._mean = totals.sum() / weights.sum() if margin is None else 0.0
         # Its bins follow the weights, so the targets that have the same rows can share it.
         key = "matrix", learner.max_bin, bool(rows.all())
         self._matrix = training.once(key, lambda: _matrix(training.controls, weights, learner))
@@ -151,9 +158,15 @@ class _Grower:
             self._latest = self._points.absorb_cells(self.fitted(), GRADIENT_TOLERANCE)
         return self._latest
 
+    def held_out_loss(self) -> float:
+        (weights, totals), fitted = self._held_out, self.at_points()
+        if self._margin is None:
+            return float(fitted @ (weights * fitted - 2 * totals))
+        return logistic.loss(weights, totals, self._margin + fitted)
+
     def add_tree(self, number: int) -> None:
         forest, sampled = isinstance(self._learner, RandomForest), self._learner.subsample < 1
-        if not (forest or sampled or self._training.effects):
+        if not (forest or sampled or self._training.effects) and self._margin is None:
             self.booster.update(self._matrix, number)
         else:
             weights, totals = self._sums
@@ -161,10 +174,12 @@ class _Grower:
                 drawn = self._random.random(len(self._rows), np.float32) < self._learner.subsample
                 weights, totals = self._by_point(self._rows & drawn)[0]
             # As in XGBoost's forest mode, each tree of a forest fits the target itself.
-            gradient = self._by_cell(
-                weights * (self._mean if forest else self.at_points()) - totals
-            )
-            self.booster.boost(self._matrix, number, grad=gradient, hess=self._by_cell(weights))
+            fitted, curvature = self._mean if forest else self.at_points(), weights
+            if self._margin is not None:
+                fitted = expit(self._margin + fitted)
+                curvature = weights * fitted * (1 - fitted)
+            gradient, hessian = map(self._by_cell, (weights * fitted - totals, curvature))
+            self.booster.boost(self._matrix, number, grad=gradient, hess=hessian)
         self._fitted = self._latest = None
 
     def _by_cell(self, values: Vector) -> Vector:

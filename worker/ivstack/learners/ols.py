@@ -1,9 +1,10 @@
 """Least squares on the polynomial dictionary."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from ivstack.arrays import Vector
-from ivstack.learners import polynomial
+from ivstack.learners import logistic, polynomial
 from ivstack.learners.base import Predictor, Training
 from ivstack.learners.polynomial.least_squares import LeastSquares
 from ivstack_schemas.learners import Ols
@@ -18,3 +19,6 @@ def fit(training: Training, requests: Sequence[tuple[Ols, Vector]]) -> Iterator[
     problem = LeastSquares(dictionary, training.controls, training.points)
     targets = [training.points.absorb(target) for _, target in requests]
     return polynomial.predictors(dictionary, list(problem.coefficients(targets)))
+
+
+fit_logit = partial(logistic.unpenalized, fit)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ivstack.arrays import Matrix, Vector
 from ivstack.data.cells import Control
-from ivstack.learners import polynomial
+from ivstack.learners import logistic, polynomial
 from ivstack.learners.base import Predictor, Training
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.gram import Standardized
@@ -44,6 +44,9 @@ def fit(training: Training, requests: Sequence[tuple[Penalized, Vector]]) -> Ite
     return polynomial.predictors(dictionary, found)
 
 
+fit_logit = partial(logistic.penalized, fit)
+
+
 def _best_sparse(learner: Penalized, search: Search, target: int, rows: int) -> Vector:
     whole, terms = search.whole, len(search.whole.varying)
     l1_ratio = learner.l1_ratio if isinstance(learner, ElasticNet) else 1.0
@@ -52,7 +55,7 @@ def _best_sparse(learner: Penalized, search: Search, target: int, rows: int) -> 
     path = largest * np.geomspace(1, 1e-4 if rows > terms else 1e-2, learner.penalties)
     roughly = partial(descend, l1_ratio, SEARCH)
     # With few terms, a call to the solver costs more than the penalties that it might save.
-    path = path[: search.errors(roughly, target, path, 500 // (terms + 1)).argmin() + 1]
+    path = search.choose(roughly, target, path, 500 // (terms + 1))[0]
     start = roughly(whole, target, path, None)[:, -1]
     return whole.coefficients(target, descend(l1_ratio, FINAL, whole, target, path[-1:], start))[
         :, 0

@@ -1,11 +1,11 @@
 """A smooth fit that can follow logarithms, bends and pairwise interactions: ridge on `Curves`."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
 from ivstack.arrays import Vector
 from ivstack.data.cells import Control
-from ivstack.learners import polynomial
+from ivstack.learners import logistic, polynomial
 from ivstack.learners.base import Predictor, Training
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.curves import Curves
@@ -54,10 +54,24 @@ def batch(learner: SplineTerms) -> Hashable:
 
 
 def fit(training: Training, requests: Sequence[tuple[SplineTerms, Vector]]) -> Iterator[Predictor]:
-    targets = [target for _, target in requests]
-    key = batch(requests[0][0]), *map(id, targets)
-    found = training.once(key, lambda: (targets, smooth(training, requests[0][0], targets)))[1]
-    return (predictor for predictor, _ in found)
+    learner, targets = requests[0][0], [target for _, target in requests]
+    return _once(training, requests, lambda: [p for p, _ in smooth(training, learner, targets)])
+
+
+def fit_logit(
+    training: Training, requests: Sequence[tuple[SplineTerms, Vector]]
+) -> Iterator[Predictor]:
+    return _once(training, requests, lambda: list(logistic.penalized(fit, training, requests)))
+
+
+def _once(
+    training: Training,
+    requests: Sequence[tuple[SplineTerms, Vector]],
+    work: Callable[[], list[Predictor]],
+) -> Iterator[Predictor]:
+    """Trees that start from the spline share its fits."""
+    key = batch(requests[0][0]), *(id(target) for _, target in requests)
+    return iter(training.once(key, lambda: (requests, work()))[1])
 
 
 def smooth(

@@ -6,10 +6,10 @@ import numpy as np
 
 from ivstack.arrays import Vector
 from ivstack.data.cells import Control
-from ivstack.learners import ols, spline
+from ivstack.learners import logistic, ols, spline
 from ivstack.learners.base import Predictor, Training
 from ivstack.learners.constraints import Pairs
-from ivstack.learners.growing import features, grow
+from ivstack.learners.growing import PILOT, features, grow
 from ivstack_schemas.learners import Ols, RandomForest, Trees, XGBoost
 from ivstack_schemas.limits import Limits
 
@@ -53,11 +53,33 @@ def fit(
     return (_on_top(training, *request, s) for request, s in zip(requests, smooth, strict=True))
 
 
+def fit_logit(
+    training: Training, requests: Sequence[tuple[XGBoost | RandomForest, Vector]]
+) -> Iterator[Predictor]:
+    if start := getattr(requests[0][0], "start", None):
+        smooth = spline.fit_logit(training, [(start, target) for _, target in requests])
+    else:
+        smooth = (Predictor.constant(logistic.base_margin(training, y)[0]) for _, y in requests)
+    for (learner, target), below in zip(requests, smooth, strict=True):
+        margin = below.at(training)
+        if not training.controls.columns:
+            yield below
+        elif isinstance(learner, XGBoost):
+            yield _sum(below, margin, _predictor(training, learner, target, margin))
+        else:  # A forest takes no steps, so it takes the last one of a boosted fit.
+            margin = margin + grow(training, PILOT, target, margin)[1]
+            problem, response = logistic.linearized(training, target, margin)
+            yield _predictor(problem, learner, response)
+
+
 def _on_top(
     training: Training, learner: XGBoost | RandomForest, target: Vector, smooth: Predictor
 ) -> Predictor:
-    below = smooth.predict(training.controls.values)
-    trees = _predictor(training, learner, target - below[training.cell])
+    below = smooth.at(training)
+    return _sum(smooth, below, _predictor(training, learner, target - below[training.cell]))
+
+
+def _sum(smooth: Predictor, below: Vector, trees: Predictor) -> Predictor:
     return Predictor(
         lambda values: smooth.predict(values) + trees.predict(values),
         None if trees.fitted is None else below + trees.fitted,
@@ -65,11 +87,15 @@ def _on_top(
     )
 
 
-def _predictor(training: Training, learner: XGBoost | RandomForest, target: Vector) -> Predictor:
+def _predictor(
+    training: Training,
+    learner: XGBoost | RandomForest,
+    target: Vector,
+    margin: Vector | None = None,
+) -> Predictor:
     if not training.controls.columns:
-        mean = np.average(target, weights=training.weights)
-        return Predictor(lambda values: np.full(values.shape[1], mean))
-    booster, fitted = grow(training, learner, target)
+        return Predictor.constant(np.average(target, weights=training.weights))
+    booster, fitted = grow(training, learner, target, margin)
     return Predictor(
         lambda values: booster.inplace_predict(features(values)).astype(float),
         fitted,

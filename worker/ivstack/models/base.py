@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from ivstack.arrays import Vector
 from ivstack.inference.reduced_form import Moments
@@ -11,12 +11,16 @@ from ivstack_schemas.spec import Role
 
 @dataclass(frozen=True)
 class Roles:
-    """The names of the columns in each role. A categorical instrument is its dummies."""
+    """The names of the columns in each role. A categorical instrument is its dummies, unless the
+    model learns from it."""
 
     outcome: str
     treatments: tuple[str, ...]
     instruments: tuple[str, ...]
     controls: tuple[str, ...]
+    trim: float
+    judges: tuple[str, ...] = ()
+    """The categorical instruments, besides `instruments`, that enter as leniencies."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class Nuisance:
     target: str
     features: tuple[str, ...]
     train_on: Arm | None = None
+    kind: Literal["mean", "probability"] = "mean"
+    through: "Nuisance | None" = None
+    """A mean given more features. Each learner fits its own fit of that, in place of the target."""
 
 
 class Model(Protocol):
@@ -45,7 +52,8 @@ class Model(Protocol):
         """By the names that they have in the result."""
 
     def identifying(self, roles: Roles) -> tuple[str, ...]:
-        """The nuisances whose targets the controls must not determine, named after them."""
+        """The columns that the controls must not determine. A nuisance that is the mean of one,
+        given the controls, bears its name."""
 
     def moments(
         self, roles: Roles, values: Mapping[str, Vector], residuals: Mapping[str, Vector]

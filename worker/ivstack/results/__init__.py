@@ -7,6 +7,7 @@ from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Plan
 from ivstack.crossfit.residuals import CrossFit
 from ivstack.results.analysis import Analyst
+from ivstack.results.arms import compliers
 from ivstack.results.cautions import cautions
 from ivstack_schemas.result import STACKING, Check, FixedEffect, Provenance, Result
 
@@ -31,11 +32,20 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
         )
         for scenario in others
     ]
-    missed = 1 - analyst.diagnosis.ratio / max(float(np.median(analyst.ratios[STACKING])), 1e-12)
+    left = float(np.median(analyst.ratios.get(STACKING, analyst.diagnosis.ratio)))
+    missed = 1 - analyst.diagnosis.ratio / max(left, 1e-12)
     stack = [row for row in main.estimates if row.estimator == STACKING]
+    headline = [] if main.verdict.status == "collapsed" else stack
+    stage = headline[0].first_stage if headline and design.arms else None
     return Result(
         **dict(main),
-        headline=None if main.verdict.status == "collapsed" else stack,
+        model=design.spec.model,
+        headline=headline or None,
+        robustness_value=min(
+            (row.robustness_value for row in headline if row.robustness_value is not None),
+            default=None,
+        ),
+        compliers=stage and compliers(design, stage, analyst.take_up),
         rows_used=sample.size,
         rows_dropped=sample.rows_in_data
         - sample.rows_outside_subset

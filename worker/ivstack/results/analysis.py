@@ -14,7 +14,8 @@ from ivstack.diagnostics.verdict import Diagnosis, judge
 from ivstack.inference import Effect, infer
 from ivstack.inference.covariance import Covariance
 from ivstack.inference.reduced_form import Moments
-from ivstack.models import pliv
+from ivstack.models import flexible_iv, pliv
+from ivstack.results.arms import propensities
 from ivstack.results.quality import Yardstick, mark_poor_fits, measure_stack
 from ivstack.results.rows import make_row
 from ivstack_schemas.result import (
@@ -24,6 +25,7 @@ from ivstack_schemas.result import (
     ConstraintCheck,
     LearnerFit,
     NuisanceFit,
+    Propensities,
 )
 
 
@@ -32,10 +34,11 @@ class Analyst:
 
     def __init__(self, design: Design, scenario: Scenario, diagnosis: Diagnosis) -> None:
         self._design, self._roles, self.diagnosis = design, scenario.roles, diagnosis
-        self._nuisances = design.model.nuisances(scenario.roles)
+        self._nuisances = design.nuisances(scenario.roles)
         self._scenario = scenario
         self._yardstick: Yardstick | None = None
-        self._identifying = design.model.identifying(scenario.roles)
+        identifying = design.model.identifying(scenario.roles)
+        self._identifying = [name for name in identifying if name in self._nuisances]
         self._effects: dict[str, list[list[Effect]]] = defaultdict(list)
         self._errors: dict[tuple[str, str], list[float]] = defaultdict(list)
         self._weights: dict[tuple[str, str], list[float]] = defaultdict(list)
@@ -44,17 +47,28 @@ class Analyst:
         """By estimator: the least share of the linear fit's residual variance that it left, over
         all linear combinations of the identifying columns."""
 
+        self._propensities: Propensities | None = None
+        self.take_up = np.zeros(design.sample.size)
+        """Summed over the repetitions: the stack's `Moments.treatments`, if there are arms."""
+
         self._values = {name: target.values for name, target in design.targets.items()}
         left = {name: target.residuals for name, target in design.targets.items()}
-        absorbed = design.covariance.absorbed + design.baseline.slopes
-        linear = pliv.moments(scenario.roles, self._values, left)
-        self._infer(TWO_SLS, linear, replace(design.covariance, absorbed=absorbed))
+        observed = scenario.instrument == "observed"
+        self._linear = (
+            replace(self._roles, instruments=design.baseline.instruments)
+            if observed
+            else self._roles
+        )
+        if design.baseline.has_two_stage or not observed:
+            absorbed = max(design.covariance.absorbed, 1) + design.baseline.slopes
+            linear = pliv.moments(self._linear, self._values, left)
+            self._infer(TWO_SLS, linear, replace(design.covariance, absorbed=absorbed))
         free = max(design.sample.size - design.covariance.absorbed, 1)
         inflation = (free + design.baseline.slopes) / max(free - design.baseline.slopes, 1)
         for name in self._nuisances.keys() & left.keys():  # As it would be out of fold.
             error = np.average(left[name] ** 2, weights=design.sample.weights)
             self._errors[name, TWO_SLS].append(inflation * error)
-        self._linear_whitener = whitener(self._gram(left))
+        self._linear_whitener = whitener(self._gram(left)) if self._identifying else None
 
     def add(self, stacks: dict[str, Stacked]) -> None:
         by_estimator: dict[str, dict[str, Vector]] = defaultdict(dict)
@@ -69,25 +83,36 @@ class Analyst:
                 self._weights[name, estimator].append(weight)
             for key, difference in stacked.double_differences.items():
                 self._differences[key] = max(self._differences[key], difference)
-        for estimator in stacks[self._identifying[0]].residuals:
-            left = by_estimator[estimator]
-            relative = self._linear_whitener.T @ self._gram(left) @ self._linear_whitener
-            self.ratios[estimator].append(max(np.linalg.eigvalsh(relative).min(initial=1), 0))
+        known = self._design.known_residuals(self._roles)
+        for estimator, left in by_estimator.items():
+            scale = self._linear_whitener
+            if scale is not None and all(name in left for name in self._identifying):
+                relative = scale.T @ self._gram(left) @ scale
+                self.ratios[estimator].append(max(np.linalg.eigvalsh(relative).min(initial=1), 0))
             if len(left) == len(stacks):
-                moments = self._design.model.moments(self._roles, self._values, left)
+                moments = self._design.model.moments(self._roles, self._values, left | known)
                 self._infer(estimator, moments, self._design.covariance)
-                if estimator == STACKING and len(self._effects[STACKING]) == 1:
-                    self._yardstick = measure_stack(
-                        self._design, self._scenario, left, moments, self._effects[STACKING][0]
-                    )
+                if estimator == STACKING:
+                    self._describe_stack(left | known, moments)
+
+    def _describe_stack(self, residuals: Mapping[str, Vector], moments: Moments) -> None:
+        design, (first, *later) = self._design, self._effects[STACKING]
+        if not later:
+            self._yardstick = measure_stack(design, self._scenario, residuals, moments, first)
+        if moments.weighting:
+            self.take_up += moments.treatments[0]
+            if not later:
+                self._propensities = propensities(design.arms[0].column, moments.weighting)
 
     def finish(self) -> Analysis:
         spec, instruments = self._design.spec, self._roles.instruments
+        if spec.traits.learns_instrument:
+            instruments = flexible_iv.instrument_names(self._roles)
         rows = [
             make_row(
                 estimator,
                 name,
-                instruments,
+                self._linear.instruments if estimator == TWO_SLS else instruments,
                 effects,
                 self._design.covariance,
                 spec.confidence_level,
@@ -99,7 +124,7 @@ class Analyst:
         mark_poor_fits(rows, errors, self._yardstick)
         verdict = judge(
             self.diagnosis,
-            min(float(np.median(ratios)) for ratios in self.ratios.values()),
+            min((float(np.median(ratios)) for ratios in self.ratios.values()), default=1),
             [row for row in rows if row.estimator == STACKING],
             spec,
         )
@@ -117,6 +142,7 @@ class Analyst:
                 ConstraintCheck(learner=learner, pair=list(pair), max_double_difference=largest)
                 for (learner, pair), largest in self._differences.items()
             ],
+            propensities=self._propensities,
         )
 
     def _gram(self, residuals: Mapping[str, Vector]) -> Matrix:
@@ -140,5 +166,15 @@ class Analyst:
         return NuisanceFit(role=nuisance.role, column=name, learners=learners, **quality(STACKING))
 
     def _infer(self, estimator: str, moments: Moments, covariance: Covariance) -> None:
-        weights, level = self._design.sample.weights, self._design.spec.confidence_level
-        self._effects[estimator].append(infer(moments, weights, covariance, level))
+        weights, spec = self._design.sample.weights, self._design.spec
+        learned = estimator != TWO_SLS and any(each.through for each in self._nuisances.values())
+        self._effects[estimator].append(
+            infer(
+                moments,
+                weights,
+                covariance,
+                spec.confidence_level,
+                spec.traits.instrumented,
+                learned,
+            )
+        )

@@ -39,11 +39,22 @@ def measure_stack(
         design.cells(roles.controls),
         forbidden_pairs(scenario.forbidden_interactions, roles.controls),
     )
-    found, ratios = explain(sample, cells, forbidden, rows, list(residuals.values()))
+    nuisances, found, ratios = design.nuisances(roles), dict[str, Vector](), list[float]()
+    for arm in dict.fromkeys(nuisance.train_on for nuisance in nuisances.values()):
+        names = [name for name, nuisance in nuisances.items() if nuisance.train_on == arm]
+        if can_train(rows[design.in_arm(arm)[rows]], sample.units):
+            columns, inside = [residuals[n] for n in names], design.in_arm(arm) if arm else None
+            parts, shares = explain(sample, cells, forbidden, rows, columns, inside)
+            found.update(zip(names, parts, strict=True))
+            ratios.extend(shares)
     values = {name: target.values[rows] for name, target in design.targets.items()}
-    missed = design.model.moments(roles, values, dict(zip(residuals, found, strict=True)))
-    biases = bias(moments, sample.weights, estimates, missed, rows)
-    return Yardstick(list(ratios), dict(zip(roles.treatments, biases, strict=True)))
+
+    def mended(share: float) -> Moments:
+        left = {name: each[rows] - share * found.get(name, 0) for name, each in residuals.items()}
+        return design.model.moments(roles, values, left)
+
+    biases = bias(moments, sample.weights, estimates, mended, rows)
+    return Yardstick(ratios, dict(zip(roles.treatments, biases, strict=True)))
 
 
 def mark_poor_fits(

@@ -6,15 +6,11 @@ from typing import Literal
 
 from ivstack.diagnostics.verdict import least_f
 from ivstack.tables.numbers import number, with_error
+from ivstack_schemas.models import MODEL_SPECS
 from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Result
 from ivstack_schemas.spec import Spec
 
 Mark = Literal["weak", "collapsed", "poor fit"]
-_MEANINGS: dict[Mark, str] = {
-    "weak": "the first stage is too weak for this standard error; use the Anderson-Rubin set",
-    "collapsed": "the controls determine the instrument, and the number is noise",
-    "poor fit": "it fits the controls too poorly for its estimate to be relied on",
-}
 
 
 @dataclass(frozen=True)
@@ -50,25 +46,27 @@ def heading(analysis: Analysis) -> str:
 
 def _cells(row: Estimate) -> dict[str, Cell]:
     """By heading. Several instruments have no one first-stage coefficient."""
-    found = {"Structural": Cell(*with_error(row.estimate, row.std_error), marks(row))}
-    first, *others = row.first_stage.coefficients
-    if not others:
-        found["First stage"] = Cell(*with_error(first.estimate, first.std_error))
-    undefined = row.first_stage.f_statistic is None
-    return found | {"F": Cell(number(None if undefined else least_f(row.first_stage)))}
+    effect, stage = Cell(*with_error(row.estimate, row.std_error), marks(row)), row.first_stage
+    found = {"Structural" if stage else "Estimate": effect}
+    if stage:
+        first, *others = stage.coefficients
+        if not others:
+            found["First stage"] = Cell(*with_error(first.estimate, first.std_error))
+        found["F"] = Cell(number(None if stage.f_statistic is None else least_f(row)))
+    return found
 
 
 def make_table(title: str, treatment: str, sides: Sequence[tuple[str, Analysis]]) -> Table:
-    rows: dict[str, list[Cell]] = {}
-    for _, analysis in sides:
-        for row in (row for row in analysis.estimates if row.treatment == treatment):
-            rows.setdefault(row.estimator, []).extend(_cells(row).values())
-    return Table(
-        title=title,
-        sides=[side for side, _ in sides],
-        headings=list(_cells(analysis.estimates[0])),
-        rows=[(estimator_name(name), line) for name, line in rows.items()],
-    )
+    cells = [
+        {row.estimator: _cells(row) for row in analysis.estimates if row.treatment == treatment}
+        for _, analysis in sides
+    ]
+    headings = list(cells[0][STACKING])
+    rows = {
+        estimator_name(name): [side[name].get(h, Cell("")) for side in cells for h in headings]
+        for name in cells[0]
+    }
+    return Table(title, [side for side, _ in sides], headings, list(rows.items()))
 
 
 def tables(spec: Spec, result: Result) -> list[Table]:
@@ -93,7 +91,16 @@ def tables(spec: Spec, result: Result) -> list[Table]:
 def legend(result: Result) -> dict[Mark, str]:
     """What each mark in the tables means."""
     used = {mark for _, each in result.analyses() for row in each.estimates for mark in marks(row)}
-    return {mark: meaning for mark, meaning in _MEANINGS.items() if mark in used}
+    traits = MODEL_SPECS[result.model]
+    weak = "too few rows or clusters carry the treatment for this standard error"
+    if traits.instrumented:
+        weak = "the first stage is too weak for this standard error; use the Anderson-Rubin set"
+    meanings: dict[Mark, str] = {
+        "weak": "the arms overlap too little, or " * traits.has_arms + weak,
+        "collapsed": f"the controls determine the {traits.source}, and the number is noise",
+        "poor fit": "it fits the controls too poorly for its estimate to be relied on",
+    }
+    return {mark: meaning for mark, meaning in meanings.items() if mark in used}
 
 
 def note(result: Result) -> str:
@@ -109,4 +116,21 @@ def note(result: Result) -> str:
         text += f" Fixed effects: {', '.join(effects)}."
     if result.rows_singleton:
         text += f" {result.rows_singleton:,} singletons dropped."
-    return text
+    return f"Model: {MODEL_SPECS[result.model].title}. {text}"
+
+
+def findings(result: Result) -> list[str]:
+    """What the result says besides the effect, in a sentence each."""
+    found = []
+    if compliers := result.compliers:
+        share, error = with_error(compliers.share, compliers.std_error)
+        found.append(f"The share of compliers is {share} {error}.")
+    if (value := result.robustness_value) is not None:
+        traits = MODEL_SPECS[result.model]
+        source, effect = traits.source, "reduced form" if traits.instrumented else "effect"
+        found.append(
+            f"To explain the {effect} away, an omitted confounder would have to account for "
+            f"{number(100 * value)}% of the variation that the controls leave in both the outcome "
+            f"and the {source} (the robustness value)."
+        )
+    return found

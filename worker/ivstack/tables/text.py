@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ivstack.tables.model import estimator_name, heading, make_table, note
+from ivstack.tables.model import estimator_name, findings, heading, make_table, note
 from ivstack.tables.numbers import confidence_set, percent
 from ivstack_schemas.result import STACKING, Analysis, Result
 
@@ -34,9 +34,11 @@ def show(result: Result, file: io.StringIO | None = None) -> None:
         console.print(_printable(analysis.verdict.message))
         for row in (row for row in analysis.estimates if row.estimator == STACKING):
             console.print(_table(analysis, row.treatment))
-            if status != "collapsed":
+            if status != "collapsed" and row.first_stage:
                 level, spans = percent(result.confidence_level), confidence_set(row.anderson_rubin)
                 console.print(f"The stack's {level} Anderson-Rubin set: {spans}\n")
+    for finding in findings(result):
+        console.print(finding)
     console.print(_printable(f"{note(result)} {result.rows_dropped:,} dropped."))
     for warning in result.warnings:
         console.print(_printable(f"Note: {warning}"))

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ivstack_schemas.result import Estimate, Result
+from ivstack_schemas.result import FirstStage, Result
 from ivstack_schemas.spec import Spec
 
 
@@ -19,21 +19,23 @@ def to_frame(result: Result) -> pd.DataFrame:
             "p_value": row.p_value,
             "lower": row.confidence_interval.lower,
             "upper": row.confidence_interval.upper,
-            "f_statistic": row.first_stage.f_statistic,
         }
-        | _first_stage(row)
-        | {"poor_fit": row.poor_fit}
+        | (_first_stage(row.first_stage) if row.first_stage else {})
+        | {"poor_fit": row.poor_fit, "robustness_value": row.robustness_value}
+        | (row.overlap.model_dump() if row.overlap else {})
         for label, analysis in result.analyses()
         for row in analysis.estimates
     )
 
 
-def _first_stage(row: Estimate) -> dict[str, float | None]:
-    """The conditional F of several treatments, or the coefficient of a lone instrument."""
-    first, *others = row.first_stage.coefficients
-    if row.first_stage.conditional_f_statistic is not None:
-        return {"conditional_f_statistic": row.first_stage.conditional_f_statistic}
-    return {} if others else {"first_stage": first.estimate, "first_stage_error": first.std_error}
+def _first_stage(stage: FirstStage) -> dict[str, float | None]:
+    """F, and the conditional F of several treatments or the coefficient of a lone instrument."""
+    (first, *others), found = stage.coefficients, {"f_statistic": stage.f_statistic}
+    if stage.conditional_f_statistic is not None:
+        found["conditional_f_statistic"] = stage.conditional_f_statistic
+    elif not others:
+        found |= {"first_stage": first.estimate, "first_stage_error": first.std_error}
+    return found
 
 
 def csv(spec: Spec, result: Result) -> str:

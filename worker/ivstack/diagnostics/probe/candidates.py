@@ -44,6 +44,8 @@ class Search:
     instrument: Vector
     residual: Vector
     train: Mask
+    logistic: bool
+    """Whether the constraints bind the log odds, and so leave every linear boundary open."""
 
     def candidates(self, first: bool) -> Iterator[Candidate]:
         """Boundaries fit the instrument itself, so they are worth trying in the `first` step."""
@@ -57,8 +59,9 @@ class Search:
                 yield Candidate(few.names, dictionary.expand(few.values))
                 if boundaries:
                     yield self._boundary(few, 2)
-        for members in self._groups() if boundaries else []:
-            yield self._boundary(members, 1)
+        if boundaries:
+            for members in [self.controls] if self.logistic else self._groups():
+                yield self._boundary(members, 1)
 
     def _groups(self) -> Iterator[Controls]:
         names = self.controls.names

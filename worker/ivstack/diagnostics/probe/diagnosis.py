@@ -27,7 +27,12 @@ Sets = Sequence[Sequence[str]]
 
 
 def diagnose(
-    sample: Sample, cells: Cells, instruments: dict[str, Vector], forbidden: Sets, seed: int
+    sample: Sample,
+    cells: Cells,
+    instruments: dict[str, Vector],
+    forbidden: Sets,
+    logistic: bool,
+    seed: int,
 ) -> Diagnosis:
     rows = draw_rows(sample, seed)
     if not can_train(rows, sample.units):
@@ -49,7 +54,9 @@ def diagnose(
     culprits: set[str] = set()
     cure: list[list[str]] | None = [list(names) for names in forbidden]
     for name, values in instruments.items():
-        probe = _Probe(sampled, (values[rows] - values.mean()) / values.std(), unit, absorber, seed)
+        probe = _Probe(
+            sampled, (values[rows] - values.mean()) / values.std(), unit, absorber, logistic, seed
+        )
         found = probe.judge(forbidden)
         ratios.append(found.ratio)
         suspects.update(found.names)
@@ -73,10 +80,11 @@ class _Probe:
         instrument: Vector,
         unit: Index,
         absorber: Absorber | None,
+        logistic: bool,
         seed: int,
     ) -> None:
         self._controls, self._unit, self._seed = controls, unit, seed
-        self._trained_on = partial(Rebuilder, controls, instrument, unit, absorber)
+        self._trained_on = partial(Rebuilder, controls, instrument, unit, absorber, logistic)
         self._whole = self._trained_on(np.ones(len(unit), bool))
 
     @cached_property

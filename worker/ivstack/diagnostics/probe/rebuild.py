@@ -36,9 +36,10 @@ class Rebuilder:
         instrument: Vector,
         unit: Index,
         absorber: Absorber | None,
+        logistic: bool,
         train: Mask,
     ) -> None:
-        self._absorber = absorber
+        self._absorber, self._logistic = absorber, logistic
         self._controls, self._instrument, self._train = controls, instrument, train
         # Rows of one cluster that share the instrument's value are one observation of it.
         self._observations = group([unit[train], instrument[train]], train.sum()).max() + 1
@@ -62,7 +63,9 @@ class Rebuilder:
         used: set[str] = set()
         varies = start > 1e-20 * self._squares(self._instrument)
         for step in range(MAX_STEPS if names and varies else 0):
-            search = Search(controls, forbidden, self._instrument, residual, self._train)
+            search = Search(
+                controls, forbidden, self._instrument, residual, self._train, self._logistic
+            )
             options = []
             for candidate in search.candidates(first=step == 0):
                 added = self._new_directions(basis, candidate.features)

@@ -2,7 +2,7 @@
 target and penalty."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -34,19 +34,26 @@ class Search:
         free: int = 0,
         roughness: Vector | None = None,
     ) -> None:
+        self._chosen = training.penalties
         expansion = Expansion(basis, training.controls, training.points)
         targets = [training.points.absorb(target) for target in targets]
         parts = Gram.by_fold(expansion, training.inner_folds(folds), targets)
         self.whole = Standardized(reduce(add, parts), free, roughness)
-        self._inner = [
-            (
-                Standardized(
-                    reduce(add, (part for part in parts if part is not held)), free, roughness
-                ),
-                held,
-            )
-            for held in parts
-        ]
+        self._parts, self._free, self._roughness = parts, free, roughness
+
+    @cached_property
+    def _inner(self) -> list[tuple[Standardized, Gram]]:
+        rests = (reduce(add, (p for p in self._parts if p is not held)) for held in self._parts)
+        problems = (Standardized(rest, self._free, self._roughness) for rest in rests)
+        return list(zip(problems, self._parts, strict=True))
+
+    def choose(self, solve: Solver, target: int, path: Vector, stride: int) -> tuple[Vector, float]:
+        """`path` as far as its best penalty, and the sum of squared errors there."""
+        chosen = {} if self._chosen is None else self._chosen
+        if target not in chosen:
+            errors = self.errors(solve, target, path, stride)
+            chosen[target] = path[: errors.argmin() + 1], errors.min()
+        return chosen[target]
 
     def errors(self, solve: Solver, target: int, path: Vector, stride: int) -> Vector:
         """The sum of squared errors down `path`, `stride` penalties at a time, until it has turned.
@@ -69,7 +76,5 @@ class Search:
 
     def best_ridge(self, target: int, penalties: int) -> tuple[Vector, float]:
         """Its coefficients, and its cross-validated sum of squared errors."""
-        path = np.geomspace(1e4, 1e-8, penalties)
-        errors = self.errors(ridge, target, path, stride=penalties)
-        slopes = self.whole.ridge(target, path[[errors.argmin()]])
-        return self.whole.coefficients(target, slopes)[:, 0], errors.min()
+        path, error = self.choose(ridge, target, np.geomspace(1e4, 1e-8, penalties), penalties)
+        return self.whole.coefficients(target, self.whole.ridge(target, path[-1:]))[:, 0], error

@@ -1,0 +1,46 @@
+"""Every model through the service, with all that a job can have at once."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ivstack
+from benchmarks.model_designs import MODEL_STUDIES
+from ivstack_schemas.models import MODEL_SPECS
+from tests.support import QUICK, problem
+
+
+@pytest.mark.parametrize("design", ["plr", "flexible_iv", "judges", "late", "ate", "att"])
+def test_a_job_its_cache_and_its_exports(api, design):
+    frame, spec = MODEL_STUDIES[f"{design}, villages"](np.random.default_rng(0))
+    spec |= {"learners": QUICK, "folds": 2, "repetitions": 2, "keep_residuals": True}
+    spec |= {"forbidden_interactions": [["x1", "x2"]], "checks": {"unconstrained": True}}
+    job, study = api.run(spec | {"dataset_id": api.upload(frame)}), ivstack.estimate(frame, spec)
+    assert job["result"] | {"provenance": None} == study.model_dump() | {"provenance": None}
+    again = api.run(job["spec"])
+    assert (again["result"], again["progress"]["fits_run"]) == (job["result"], 0)
+
+    def get(path):
+        return api.get(f"/jobs/{job['id']}/{path}").raise_for_status().text
+
+    traits, report = MODEL_SPECS[spec["model"]], get("report")
+    assert all(
+        traits.title in text for text in (get("table"), get("table?format=latex"), str(study))
+    )
+    assert ("Propensities by arm" in report) == traits.has_arms
+    assert ("Anderson-Rubin" in report) == ("2SLS" in report) == traits.instrumented
+    assert "robustness value" in report
+    assert len(pd.read_csv(io.StringIO(get("table?format=csv")))) == 2 * len(study.estimates)
+    assert list(pd.read_csv(io.StringIO(get("residuals")))) == list(study.residuals)
+
+
+def test_models_share_equal_fits_and_no_others(api):
+    frame, spec = MODEL_STUDIES["ate"](np.random.default_rng(0))
+    spec |= {"learners": ["ols"], "dataset_id": api.upload(frame)}
+    reused = [
+        api.run(spec | {"model": m})["progress"]["fits_reused"] for m in ("plr", "ate", "att")
+    ]
+    assert reused == [0, 0, 15]
+    problem(api.post("/jobs", json=spec | {"fixed_effects": "x1"}), 422, "use 'plr'")
