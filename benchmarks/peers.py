@@ -53,7 +53,7 @@ class GramRidge(RegressorMixin, BaseEstimator):
         return x @ self.coef_ + self.intercept_
 
 
-def _constraints(spec: Spec) -> dict[str, str]:
+def tree_constraints(spec: Spec) -> dict[str, str]:
     pairs = forbidden_pairs(spec["forbidden_interactions"], spec["controls"])
     return constraint_parameters(spec["controls"], pairs)
 
@@ -123,7 +123,7 @@ def double_ml(frame: pd.DataFrame, spec: Spec) -> float:
     for each in spec["learners"]:
         if each["kind"] == "xgboost":
             tuning = {"n_estimators": each["rounds"], "learning_rate": each["learning_rate"]}
-            learner = xgb.XGBRegressor(n_jobs=1, **tuning, **_constraints(spec))
+            learner = xgb.XGBRegressor(n_jobs=1, **tuning, **tree_constraints(spec))
         else:
             lasso = LassoCV(cv=10, eps=1e-4, precompute=True, max_iter=100)
             learner = {"lasso": lasso, "ridge": GramRidge()}[each["kind"]]
@@ -147,7 +147,7 @@ def bare_xgboost(frame: pd.DataFrame, spec: Spec) -> None:
         )
         wanted = frame.loc[held_out, controls].drop_duplicates().to_numpy("float32")
         for learner in (each for each in spec["learners"] if each["kind"] == "xgboost"):
-            parameters = {"eta": learner["learning_rate"], "nthread": 1, **_constraints(spec)}
+            parameters = {"eta": learner["learning_rate"], "nthread": 1, **tree_constraints(spec)}
             for target in targets:
                 matrix.set_label(means[target])
                 xgb.train(parameters, matrix, learner["rounds"]).inplace_predict(wanted)
@@ -162,4 +162,4 @@ def one_fit(frame: pd.DataFrame, spec: Spec) -> None:
     half = frame.iloc[::2]
     x = half[spec["controls"]].to_numpy("float32")
     matrix = xgb.QuantileDMatrix(x, half[spec["outcome"]], nthread=1)
-    xgb.train({"eta": 0.03, "nthread": 1, **_constraints(spec)}, matrix, 500)
+    xgb.train({"eta": 0.03, "nthread": 1, **tree_constraints(spec)}, matrix, 500)
