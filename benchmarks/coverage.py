@@ -81,7 +81,7 @@ DESIGNS: dict[str, Callable[[np.random.Generator], Study]] = {
 }
 
 
-def _covers(spans: list[Interval]) -> bool:
+def covers(spans: list[Interval]) -> bool:
     return any((span.lower or -np.inf) <= EFFECT <= (span.upper or np.inf) for span in spans)
 
 
@@ -91,17 +91,17 @@ def _one_draw(design: str, changes: dict[str, Any], seed: int) -> dict[str, Any]
     stack = next(row for row in result.estimates if row.estimator == STACKING)
     found = {status: result.verdict.status == status for status in ("weak", "collapsed")}
     sound = result.verdict.status == "identified"
-    found["identified covers"] = _covers([stack.confidence_interval]) if sound else None
+    found["identified covers"] = covers([stack.confidence_interval]) if sound else None
     if stack.first_stage:
-        found["AR covers"] = _covers(stack.anderson_rubin or [])
+        found["AR covers"] = covers(stack.anderson_rubin or [])
         if len(stack.first_stage.coefficients) > 1:
             test = stack.overidentification
             found |= {"J given": bool(test), "J rejects": bool(test and test.p_value < 0.05)}
     for row in result.estimates:
-        found[f"{row.estimator} covers"] = _covers([row.confidence_interval])
+        found[f"{row.estimator} covers"] = covers([row.confidence_interval])
         found[f"{row.estimator} poor"] = row.poor_fit
         found[f"{row.estimator} covers if not"] = (
-            None if row.poor_fit else _covers([row.confidence_interval])
+            None if row.poor_fit else covers([row.confidence_interval])
         )
         found[f"{row.estimator} bias"] = (row.estimate or 0) - EFFECT
     return found

@@ -1,10 +1,13 @@
 """Data and helpers that several test files use."""
 
+import shutil
+import subprocess
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import ivstack
 from ivstack.data.tidying import tidy_frame
@@ -103,6 +106,18 @@ def problem(response, status, *words):
     assert response.json()["code"] in set(get_args(Code)) - {"unknown"}
     for word in words:
         assert word in response.json()["detail"]
+
+
+def compile_latex(body, folder):
+    """pdfLaTeX's log."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed, so the table was not compiled")
+    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}%s\end{document}"
+    (folder / "paper.tex").write_text(document % f"\n{body}")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout
+    return done.stdout
 
 
 def listeners(serve):

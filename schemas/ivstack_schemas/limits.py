@@ -24,6 +24,7 @@ class Limits(BaseSettings):
     max_linear_terms: PositiveInt = 2_000
     max_polynomial_terms: PositiveInt = 1_000
     max_instruments: PositiveInt = 250
+    max_expression_steps: PositiveInt = 1_000_000_000
     max_constraint_groups: PositiveInt = 256
     max_fits: PositiveInt = 50_000
     max_job_hours: PositiveFloat = 24

@@ -1,6 +1,7 @@
 """Errors, as exceptions and as RFC 9457 problem documents."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from http import HTTPStatus
 from typing import Literal, Self, cast
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field
 
 Code = Literal[
     "ambiguous_column",
+    "bad_expression",
     "bad_folds",
     "bad_output_path",
     "bad_setting",
@@ -80,6 +82,17 @@ class ProblemError(Exception):
             code=self.code,
             detail=self.detail.encode(errors="replace").decode(),  # It may hold half a surrogate.
         )
+
+
+@contextmanager
+def numbered(at: int, count: int) -> Iterator[None]:
+    """Among several specs, an error says which one it is about."""
+    try:
+        yield
+    except ProblemError as error:
+        if count == 1:
+            raise
+        raise ProblemError(error.code, f"Spec {at + 1}: {error}", error.status) from None
 
 
 def quoted(names: Iterable[object]) -> str:

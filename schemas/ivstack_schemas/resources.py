@@ -1,11 +1,13 @@
-"""What the service stores: data sets and jobs."""
+"""The service's resources: data sets, jobs and tables."""
 
 from datetime import datetime
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
+from pydantic_core import from_json
 
-from ivstack_schemas.problem import Problem
+from ivstack_schemas.base import Request
+from ivstack_schemas.problem import Problem, ProblemError
 from ivstack_schemas.result import Result, Status
 from ivstack_schemas.spec import Spec
 
@@ -71,6 +73,22 @@ class JobSummary(BaseModel):
 
 class Job(JobSummary):
     result: Result | None
+
+
+class TableOptions(Request):
+    stars: bool = False
+    digits: int | None = Field(None, ge=0, le=8)
+    """After the decimal point."""
+    titles: list[str] = Field([])
+    labels: Annotated[
+        bool | dict[str, str], BeforeValidator(lambda x: from_json(x) if isinstance(x, str) else x)
+    ] = False
+    """What to call each column of the data, perhaps as JSON. True: as its file does."""
+
+    def check(self, jobs: int) -> None:
+        if not jobs or len(self.titles) not in (0, jobs):
+            reason = f"{len(self.titles)} 'titles' for {jobs} jobs. Give one for each"
+            raise ProblemError("invalid_request", f"There are {reason if jobs else 'no jobs'}.")
 
 
 class Page(BaseModel, Generic[Item]):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field
 
 from ivstack_schemas.models import ModelName
-from ivstack_schemas.spec import Role
+from ivstack_schemas.spec import Role, Value
 
 Number = Annotated[
     float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)
@@ -47,6 +47,12 @@ class FirstStage(BaseModel):
     coefficients: list[Coefficient]
 
 
+class ReducedForm(BaseModel):
+    """The outcome on the instruments."""
+
+    coefficients: list[Coefficient]
+
+
 class Overidentification(BaseModel):
     """Hansen's J test."""
 
@@ -76,6 +82,7 @@ class Estimate(BaseModel):
     poor_fit: bool = Field(False, description="Its fit is too poor for it to be relied on.")
     support: Number = Field(None, description="How many rows or clusters its variation is worth.")
     first_stage: FirstStage | None = Field(description="Null without instruments.")
+    reduced_form: ReducedForm | None = None
     overlap: Overlap | None = None
     robustness_value: Number = None
     anderson_rubin: list[Interval] | None = Field(
@@ -157,6 +164,25 @@ class Compliers(BaseModel):
     means: list[ComplierMean]
 
 
+class LeastSquares(BaseModel):
+    treatment: str
+    estimate: Number
+    std_error: Number
+
+
+class Level(BaseModel):
+    value: Value
+    rows: int
+    clusters: int | None
+    estimates: list[Estimate]
+
+
+class Groups(BaseModel):
+    column: str
+    p_value: Number = Field(description="Of the test that the stack's effects are all equal.")
+    levels: list[Level]
+
+
 class Provenance(BaseModel):
     data_sha256: str
     versions: dict[str, str]
@@ -167,8 +193,12 @@ class Result(Analysis):
     headline: list[Estimate] | None = Field(description="The stack's rows; null when collapsed.")
     robustness_value: Number = Field(None, description="The headline's; with several, the least.")
     compliers: Compliers | None = None
+    ols: list[LeastSquares] = Field([], description="With the controls entering linearly.")
+    groups: Groups | None = None
+    outcome_mean: Number = None
+    labels: dict[str, str] = Field({}, description="The file's labels of the columns used.")
     rows_used: int
-    rows_dropped: int = Field(description="For a missing value or a zero weight.")
+    rows_dropped: int = Field(description="For a missing or undefined value, or a zero weight.")
     rows_dropped_by_column: dict[str, int]
     rows_outside_subset: int
     rows_singleton: int = Field(0, description="Dropped for being alone in a fixed effect.")

@@ -11,12 +11,15 @@ from ivstack_schemas.learners import Learner, LearnerName
 from ivstack_schemas.models import MODEL_SPECS, ModelName, ModelSpec
 
 MAX_FOLDS = 100
+MAX_SETS = 1_000
+MAX_DERIVED = 2_000
 TRIM = 0.01
 
 Role = Literal["outcome", "treatment", "instrument"]
 ROLES: tuple[Role, ...] = get_args(Role)
 Stacking = Literal["nnls", "nnls1", "best", "average"]
 Value = bool | int | float | str
+Expression = Annotated[str, Field(min_length=1, max_length=10_000)]
 ColumnSet = Annotated[list[ColumnName], Field(min_length=2, max_length=100)]
 LearnerOrName = Annotated[
     Annotated[Learner, Tag("[learner]")] | Annotated[LearnerName, Tag("[name]")],
@@ -67,8 +70,18 @@ class Spec(Request):
         None, description="Small data in place of `dataset_id`: column name to values."
     )
     model: ModelName = "pliv"
-    outcome: ColumnName
-    treatments: ColumnNames = Field(min_length=1, max_length=10)
+    formula: Expression | None = Field(
+        None,
+        description="In place of the roles: `outcome ~ controls | fixed effects | treatments ~ "
+        "instruments`.",
+    )
+    derived: dict[ColumnName, Expression] = Field(
+        {}, max_length=MAX_DERIVED, description="New columns, by name."
+    )
+    where: Expression | None = Field(None, description="Keep the rows in which this is true.")
+    by: ColumnName | None = Field(None, description="Each level of it gets its own effect.")
+    outcome: str = Field("", max_length=500)
+    treatments: ColumnNames = Field([], max_length=10)
     instruments: ColumnNames = Field([], max_length=10_000)
     controls: ColumnNames = Field([], max_length=10_000)
     categorical: ColumnNames = Field(
@@ -82,7 +95,7 @@ class Spec(Request):
         [], max_length=100, description="Columns to absorb. `a^b` is the combination of two."
     )
     forbidden_interactions: list[ColumnSet] = Field(
-        [], max_length=1_000, description="Sets of controls, no two of which may interact."
+        [], max_length=MAX_SETS, description="Sets of controls, no two of which may interact."
     )
     learners: Learners = Field(
         "auto", description="A preset, or a list of learners or of their kinds."
@@ -127,6 +140,12 @@ class Spec(Request):
     def _is_consistent(self) -> Self:
         if self.dataset_id is not None and self.data is not None:
             raise ValueError("give either 'dataset_id' or 'data', not both")
+        for field in ("outcome", "treatments"):
+            if not (self.formula or getattr(self, field)):
+                raise ValueError(f"'{field}' is required, unless a 'formula' gives it")
+        for field in ("outcome", "instruments", "controls"):
+            if self.formula and getattr(self, field):
+                raise ValueError(f"give either 'formula' or '{field}', not both")
         if self.fold_column and self.repetitions > 1:
             raise ValueError("'fold_column' fixes the split, so 'repetitions' must be 1")
         return self
@@ -144,11 +163,11 @@ class Spec(Request):
         return [self.cluster] if isinstance(self.cluster, str) else self.cluster or []
 
     def columns(self, available: Container[str]) -> set[str]:
-        """Every column that the job reads."""
+        """Every column with a role in the job."""
         groups = [*self.fixed_effects, *self.cluster_names]
         return {
             *(self.outcome, *self.treatments, *self.instruments, *self.controls, *self.subset),
-            *(name for name in (self.weights, self.fold_column) if name),
+            *(name for name in (self.weights, self.fold_column, self.by) if name),
             *(part for name in groups for part in parts(name, available)),
         }
 

@@ -1,7 +1,7 @@
 """Pydantic's validation errors as sentences that name the field."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 
@@ -10,6 +10,7 @@ from ivstack_schemas.learners import Learner
 from ivstack_schemas.problem import ProblemError, did_you_mean
 from ivstack_schemas.spec import Checks, Placebo, Spec
 
+Model = TypeVar("Model", bound=Request)
 _MODELS: list[type[Request]] = [Spec, Checks, Placebo, *get_args(get_args(Learner)[0])]
 _FIELDS = {field for model in _MODELS for field in model.model_fields}
 
@@ -32,10 +33,8 @@ def _sentence(error: Mapping[str, Any]) -> str:
     return f"{subject}: {error['msg'].removeprefix('Value error, ')}."
 
 
-def parse_spec(spec: Spec | Mapping[str, Any] | bytes) -> Spec:
+def parse(model: type[Model], value: object) -> Model:
     try:
-        if isinstance(spec, bytes):
-            return Spec.model_validate_json(spec)
-        return Spec.model_validate(spec)
+        return model.model_validate(value)
     except ValidationError as error:
         raise ProblemError("invalid_request", explain(error.errors())) from None

@@ -11,7 +11,8 @@ import typer
 from platformdirs import user_data_path
 
 from ivstack_schemas.problem import ProblemError
-from ivstack_schemas.resources import Reading
+from ivstack_schemas.resources import Reading, TableOptions
+from ivstack_schemas.validation import parse
 from ivstack_worker.logs import configure_logs
 from ivstack_worker.settings import Settings
 
@@ -98,7 +99,9 @@ def worker(
 @app.command()
 def run(
     data: Annotated[str, typer.Argument(help="A file, `census80`, or with --url a data set's id.")],
-    spec: Annotated[Path, typer.Argument(help="A JSON file.", exists=True, dir_okay=False)],
+    spec: Annotated[
+        list[Path], typer.Argument(help="JSON files of specs.", exists=True, dir_okay=False)
+    ],
     url: Annotated[str | None, typer.Option(help="Run on this service, not here.")] = None,
     key: Annotated[str | None, typer.Option(envvar="IVSTACK_API_KEY", help="For --url.")] = None,
     format: Literal["table", "json"] = "table",
@@ -109,34 +112,49 @@ def run(
     ] = None,
     report: Annotated[Path | None, typer.Option(help="Write the HTML report here.")] = None,
     table: Annotated[
-        list[Path] | None, typer.Option(help="Write a .md, .tex or .csv table. May be repeated.")
+        list[Path] | None,
+        typer.Option(help="Write a .md, .tex, .csv or .html table. May be repeated."),
     ] = None,
     residuals: Annotated[Path | None, typer.Option(help="Write the residuals as CSV.")] = None,
+    stars: Annotated[bool, typer.Option("--stars", help="Mark p under 0.1, 0.05, 0.01.")] = False,
+    digits: Annotated[int | None, typer.Option(min=0, max=8, help="Decimals to show.")] = None,
+    title: Annotated[list[str] | None, typer.Option(help="A column's. Repeat for each.")] = None,
+    labels: Annotated[
+        str, typer.Option(help="A JSON object of what to call each column; true: as the file does.")
+    ] = "false",
 ) -> None:
-    """Run one job. Exit codes: 0 identified or weak, 1 failed, 2 bad input, 3 collapsed."""
-    from ivstack.tables.text import show
-    from ivstack_schemas.validation import parse_spec
+    """Run a job, or several side by side. Exit codes: 0 identified or weak, 1 failed, 2 bad input,
+    3 collapsed."""
+    from pydantic_core import to_json
+
+    from ivstack.tables import paper, text
     from ivstack_service.output_files import OutputFiles
-    from ivstack_service.running import run_here, run_on_service
+    from ivstack_service.running import read_specs, run_here, run_on_service
 
     with _settings() as settings:
+        specs = read_specs(spec, keep_residuals=bool(residuals))
         files = OutputFiles(report, table or [], residuals)
-        files.check(inputs=[Path(data), spec])
-        request = parse_spec(spec.read_text("utf-8-sig", "replace").encode())
-        request = request.model_copy(update={"dataset_id": None, "data": None})
-        if residuals:
-            request = request.model_copy(update={"keep_residuals": True})
+        files.check([Path(data), *spec], len(specs))
+        options = parse(
+            TableOptions,
+            {"stars": stars, "digits": digits, "titles": title or [], "labels": labels},
+        )
+        options.check(len(specs))
         reading = Reading(sheet=sheet, decimal=decimal, missing=missing)
         if url:
-            request, result = run_on_service(url, key, data, reading, request, residuals)
+            jobs = run_on_service(url, key, data, reading, specs, residuals)
         else:
-            request, result = run_here(settings, data, reading, request, residuals)
+            jobs = run_here(settings, data, reading, specs, residuals)
+        columns = paper.sheet(jobs, options) if jobs[1:] or options != TableOptions() else None
+        results = [result for _, result in jobs]
         if format == "json":
-            print(result.model_dump_json(indent=2))
+            print(to_json(results if jobs[1:] else results[0], indent=2).decode())
+        elif columns:
+            text.show_sheet(columns, text.console())
         else:
-            show(result)
-        files.write(request, result)
-    raise typer.Exit(COLLAPSED if result.headline is None else 0)
+            text.show_result(*jobs[0], text.console())
+        files.write(*jobs[0], columns)
+    raise typer.Exit(0 if all(result.headline for result in results) else COLLAPSED)
 
 
 @app.command()
@@ -145,7 +163,7 @@ def demo(
 ) -> None:
     """Start the service, post the census study over HTTP, print it, and stop."""
     from ivstack import census
-    from ivstack.tables.text import show
+    from ivstack.tables import text
     from ivstack_schemas.spec import Spec
     from ivstack_service.launcher.stack import launch
     from ivstack_service.output_files import OutputFiles
@@ -160,9 +178,7 @@ def demo(
             launch(settings, "127.0.0.1", 0, Path(folder), _cores(), logs) as stack,
         ):
             key = next(iter(settings.api_keys), None)
-            spec, result = run_on_service(
-                stack.url, key, census.ID, Reading(), Spec(**census.STUDY)
-            )
+            (job,) = run_on_service(stack.url, key, census.ID, Reading(), [Spec(**census.STUDY)])
         print("Does a third child keep a mother from working? (Angrist and Evans, 1998)\n")
-        show(result)
-        files.write(spec, result)
+        text.show_result(*job, text.console())
+        files.write(*job)

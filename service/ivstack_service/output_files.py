@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ivstack.report import report
 from ivstack.tables import FORMATS
+from ivstack.tables.model import Sheet
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
-from ivstack_service.report import report
 
 _BY_SUFFIX = {table.suffix: table for table in FORMATS.values()}
 
@@ -18,8 +19,12 @@ class OutputFiles:
     tables: list[Path]
     residuals: Path | None
 
-    def check(self, inputs: list[Path]) -> None:
+    def check(self, inputs: list[Path], jobs: int = 1) -> None:
         """Before the job, so that a slip costs neither its time nor a file."""
+        if jobs > 1 and (self.report or self.residuals):
+            raise ProblemError(
+                "bad_output_path", "--report and --residuals take one spec at a time."
+            )
         for path in self.tables:
             if path.suffix.lower() not in _BY_SUFFIX:
                 raise ProblemError(
@@ -38,8 +43,10 @@ class OutputFiles:
                 )
             taken.append(path.resolve())
 
-    def write(self, spec: Spec, result: Result) -> None:
+    def write(self, spec: Spec, result: Result, sheet: Sheet | None = None) -> None:
+        """The tables are the job's own, unless there is a `sheet`."""
         if self.report:
             self.report.write_text(report(spec, result), "utf-8")
         for path in self.tables:
-            path.write_text(_BY_SUFFIX[path.suffix.lower()].render(spec, result), "utf-8")
+            table = _BY_SUFFIX[path.suffix.lower()]
+            path.write_text(table.render(sheet) if sheet else table.of_job(spec, result), "utf-8")

@@ -1,34 +1,38 @@
-"""One job from the command line: run here or on a service, with a progress bar."""
+"""Jobs from the command line: their specs read, and run here or on a service."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress, TimeElapsedColumn
+from pydantic_core import from_json
 
 from ivstack import census
+from ivstack.progress import progress_bar
+from ivstack.tables.paper import Job
 from ivstack_schemas.limits import Limits
-from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.problem import ProblemError, numbered
 from ivstack_schemas.resources import Reading
-from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
+from ivstack_schemas.validation import parse
 from ivstack_service.client import Client
 
 
-@contextmanager
-def _progress_bar() -> Iterator[Callable[..., None]]:
-    """On standard error, so that standard output stays clean for pipes."""
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("Fitting", total=None)
-        yield lambda done, total, notice=None: bar.update(
-            task, completed=done, total=total, description=notice or "Fitting"
-        )
+def read_specs(paths: Sequence[Path], keep_residuals: bool) -> list[Spec]:
+    """A file holds a spec or a list of them. The data that they name are left out."""
+    found, specs = [], []
+    for path in paths:
+        try:
+            content = from_json(path.read_text("utf-8-sig", "replace"))
+        except ValueError as error:
+            raise ProblemError("invalid_request", f"{path} is not valid JSON: {error}.") from None
+        found += content if content and isinstance(content, list) else [content]
+    changes = {"dataset_id": None, "data": None} | (
+        {"keep_residuals": True} if keep_residuals else {}
+    )
+    for at, each in enumerate(found):
+        with numbered(at, len(found)):
+            specs.append(parse(Spec, each).model_copy(update=changes))
+    return specs
 
 
 def _find(data: str) -> Path:
@@ -40,21 +44,21 @@ def _find(data: str) -> Path:
 
 
 def run_here(
-    limits: Limits, data: str, reading: Reading, spec: Spec, residuals: Path | None
-) -> tuple[Spec, Result]:
+    limits: Limits, data: str, reading: Reading, specs: Sequence[Spec], residuals: Path | None
+) -> list[Job]:
     from ivstack.data.table import Table
     from ivstack.local import run
     from ivstack_service.readers import read_table
 
     path = census.PATH if data == census.ID else _find(data)
-    table = Table.of(read_table(path, path.name, limits, reading))
-    with _progress_bar() as progress:
-        study = run(table, spec, progress)
+    studies = run(Table.of(read_table(path, path.name, limits, reading)), specs)
     with path.open("rb") as file:  # The file's hash, as the service gives.
-        study.provenance.data_sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    if residuals and study.residuals is not None:
-        study.residuals.to_csv(residuals, index=False)
-    return study.spec, study
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    for study in studies:
+        study.provenance.data_sha256 = sha256
+        if residuals and study.residuals is not None:
+            study.residuals.to_csv(residuals, index=False)
+    return [(study.spec, study) for study in studies]
 
 
 def run_on_service(
@@ -62,21 +66,24 @@ def run_on_service(
     key: str | None,
     data: str,
     reading: Reading,
-    spec: Spec,
+    specs: Sequence[Spec],
     residuals: Path | None = None,
-) -> tuple[Spec, Result]:
-    client = Client(url, key)
+) -> list[Job]:
+    client, done = Client(url, key), list[Job]()
     stored = data == census.ID or (data.startswith("data_") and not Path(data).exists())
     dataset_id = data if stored else client.upload(_find(data), reading).id
-    with _progress_bar() as progress:
-        job = client.run(
-            spec.model_copy(update={"dataset_id": dataset_id}),
-            lambda job: progress(job.progress.done, job.progress.total, job.notice),
-        )
-    if job.error:
-        raise ProblemError.of(job.error)
-    if job.result is None:
-        raise ProblemError("no_result", f"Job {job.id} was canceled.", 500)
-    if residuals:
-        residuals.write_bytes(client.residuals(job))
-    return job.spec, job.result
+    with progress_bar(len(specs)) as progress:
+        for at, spec in enumerate(specs):
+            with numbered(at, len(specs)):
+                job = client.run(
+                    spec.model_copy(update={"dataset_id": dataset_id}),
+                    lambda j: progress(len(done) + j.progress.done / j.progress.total, j.notice),
+                )
+                if job.error:
+                    raise ProblemError.of(job.error)
+                if job.result is None:
+                    raise ProblemError("no_result", f"Job {job.id} was canceled.", 500)
+            if residuals:
+                residuals.write_bytes(client.residuals(job))
+            done.append((job.spec, job.result))
+    return done

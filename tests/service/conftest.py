@@ -5,6 +5,7 @@ from ivstack.data.table import Table
 from ivstack.local import run
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.resources import Reading
+from ivstack_schemas.spec import Spec
 from ivstack_service.readers import read_table
 from tests.support import SPEC
 
@@ -29,6 +30,7 @@ def columns_of(tmp_path):
 @pytest.fixture
 def run_file(columns_of):
     def run_file(content, name="data.csv", reading=None, **changes):
-        return run(Table.of(columns_of(content, name, **reading or {})), SPEC | changes)
+        table = Table.of(columns_of(content, name, **reading or {}))
+        return run(table, [Spec(**SPEC | changes)])[0]
 
     return run_file

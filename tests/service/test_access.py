@@ -33,6 +33,10 @@ def test_one_key_cannot_touch_the_work_of_another(locked):
         for method in methods if "{id}" in path else []:
             id = dataset if path.startswith("/datasets") else job["id"]
             problem(other.request(method, path.format(id=id)), 404)
+    own = other.run(inline())["id"]
+    problem(other.get(f"/tables?jobs={own},{job['id']}"), 404)
+    assert other.get(f"/tables?jobs={own}").is_success
+    other.delete(f"/jobs/{own}")
     problem(other.post("/jobs", json=spec), 422, "no data set")
     assert other.get("/jobs").json()["data"] == other.get("/datasets").json()["data"] == []
     assert other.post("/jobs", json=inline(), headers=retry).json()["id"] != job["id"]

@@ -17,7 +17,7 @@ from ivstack_schemas.problem import Code
 from ivstack_schemas.result import Estimate, Result
 from ivstack_schemas.spec import Spec
 from ivstack_worker.settings import Settings
-from tests.support import ROOT
+from tests.support import ROOT, compile_latex
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 RUNNERS = {"sh": ["bash", "-euo", "pipefail"], "python": [sys.executable], "r": ["Rscript"]}
@@ -44,6 +44,11 @@ def test_example(service, tmp_path, language, code):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+    if "card.tex" in code:
+        table = (tmp_path / "card.tex").read_text()
+        assert "{(4)}" in table
+        assert "$0.132$" in table  # Card's own 2SLS estimate.
+        assert "Overfull" not in compile_latex(table, tmp_path)
 
 
 def test_the_example_is_the_demo():

@@ -1,8 +1,6 @@
 import base64
 import io
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
@@ -11,11 +9,11 @@ from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
 from benchmarks.designs import skewed
+from ivstack.report import plots, report
 from ivstack.tables import FORMATS
 from ivstack.tables.numbers import confidence_set, with_error
 from ivstack_schemas.result import Interval
-from ivstack_service.report import plots, report
-from tests.support import inline, run, study
+from tests.support import compile_latex, inline, run, study
 
 OUTCOME, TREATMENT = "a_b% <script>alert(1)</script> é β 収入", "=1+1"
 LEARNER = r"[x] | *$y^2$* \input{z} & ~#"
@@ -69,13 +67,7 @@ def test_latex_marks_rows_and_compiles(export, tmp_path):
     assert len(re.findall(r"^\{.*\\ddagger", table, re.MULTILINE)) == 2
     assert len(re.findall(r"^\{.*\\dagger", table, re.MULTILINE)) == 3
     assert r"\input{" not in table
-    if not shutil.which("pdflatex"):
-        pytest.skip("pdflatex is not installed, so the table was not compiled")
-    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}%s\end{document}"
-    (tmp_path / "paper.tex").write_text(document % f"\n{table}")
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout
+    compile_latex(table, tmp_path)
 
 
 def test_the_report_is_self_contained_and_keeps_names_as_text(export):
@@ -99,7 +91,7 @@ def test_the_job_keeps_its_side_when_no_learner_sees_the_forbidden_pair(format):
         checks={"unconstrained": True},
     )
     assert [each.verdict.status for _, each in result.analyses()] == ["identified", "collapsed"]
-    table = FORMATS[format].render(result.spec, result)
+    table = FORMATS[format].of_job(result.spec, result)
     stack = next(line for line in table.splitlines() if "Stacking" in line)
     marked = [bool(re.search("collapsed|ddagger", cell)) for cell in re.split(" [|&] ", stack)]
     assert marked == [False, False, False, False, True, False, False]
@@ -111,9 +103,9 @@ def test_a_poor_fit_shows_in_every_view():
     result = run(frame, **spec)
     assert "Verdict: identified, but poorly fitted" in str(result)
     assert "poor fit" in result._repr_html_()
-    assert "**poor fit**" in FORMATS["markdown"].render(result.spec, result)
-    assert re.search(r"Stacking.*\\S\}", FORMATS["latex"].render(result.spec, result))
-    assert pd.read_csv(io.StringIO(FORMATS["csv"].render(result.spec, result))).poor_fit.all()
+    assert "**poor fit**" in FORMATS["markdown"].of_job(result.spec, result)
+    assert re.search(r"Stacking.*\\S\}", FORMATS["latex"].of_job(result.spec, result))
+    assert pd.read_csv(io.StringIO(FORMATS["csv"].of_job(result.spec, result))).poor_fit.all()
     page = BeautifulSoup(report(result.spec, result), "html.parser")
     assert "too poorly" in page.find(class_="headline").text
     for picture in page("img"):

@@ -1,25 +1,31 @@
-"""Routes that give a finished job in other forms."""
+"""Routes that give finished jobs in other forms."""
 
 import io
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pyarrow.csv
 import pyarrow.parquet as pq
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
-from ivstack.tables import FORMATS, FormatName
+from ivstack.report import report
+from ivstack.tables import FORMATS, FormatName, paper
 from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.resources import TableOptions
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
+from ivstack_schemas.validation import parse
 from ivstack_service.api.context import Owner, Service, TheService
-from ivstack_service.report import report
 from ivstack_worker.store.blobs import CHUNK, Blob
 
-router = APIRouter(prefix="/jobs/{id}", tags=["exports"])
+router = APIRouter(tags=["exports"])
 _PARQUET = "application/vnd.apache.parquet"
-_REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+    "X-Content-Type-Options": "nosniff",
+}
+MAX_COLUMNS = 50
 
 
 def _gives(*media_types: str) -> dict[int | str, dict[str, Any]]:
@@ -30,35 +36,53 @@ def _finished(service: Service, owner: str, id: str) -> tuple[Spec, Result]:
     job = service.store.jobs.get(owner, id)
     if job.result is None:
         raise ProblemError(
-            "no_result", f"This job has no result: its 'status' is '{job.status}'.", 409
+            "no_result", f"Job '{id}' has no result: its 'status' is '{job.status}'.", 409
         )
     return job.spec, job.result
 
 
-@router.get("/report", response_class=HTMLResponse)
+@router.get("/jobs/{id}/report", response_class=HTMLResponse)
 def get_report(service: TheService, owner: Owner, id: str) -> Response:
     """One self-contained HTML file."""
-    headers = {"Content-Security-Policy": _REPORT_POLICY}
-    return HTMLResponse(report(*_finished(service, owner, id)), headers=headers)
+    return HTMLResponse(report(*_finished(service, owner, id)), headers=_HEADERS)
 
 
-@router.get(
-    "/table",
-    response_class=Response,
-    responses=_gives(*(table.media_type for table in FORMATS.values())),
-)
+_TABLE = _gives(*(table.media_type for table in FORMATS.values()))
+
+
+@router.get("/jobs/{id}/table", response_class=Response, responses=_TABLE)
 def get_table(
     service: TheService, owner: Owner, id: str, format: FormatName = "markdown"
 ) -> Response:
     table = FORMATS[format]
-    return Response(
-        table.render(*_finished(service, owner, id)),
-        media_type=table.media_type,
-        headers={"X-Content-Type-Options": "nosniff"},
-    )
+    return Response(table.of_job(*_finished(service, owner, id)), 200, _HEADERS, table.media_type)
 
 
-@router.get("/residuals", response_class=Response, responses=_gives("text/csv", _PARQUET))
+@router.get("/tables", response_class=Response, responses=_TABLE)
+def get_tables(
+    service: TheService,
+    owner: Owner,
+    jobs: Annotated[list[str], Query(description="Their ids, with commas between them.")],
+    format: FormatName = "markdown",
+    stars: bool = False,
+    digits: int | None = None,
+    titles: Annotated[list[str] | None, Query(description="One for each job.")] = None,
+    labels: Annotated[
+        str, Query(description="A JSON object of what to call each column; true: as its file does.")
+    ] = "false",
+) -> Response:
+    """Jobs side by side, a column each."""
+    ids = [id.strip() for each in jobs for id in each.split(",") if id.strip()]
+    if len(ids) > MAX_COLUMNS:
+        raise ProblemError("limit_exceeded", f"A table holds at most {MAX_COLUMNS} 'jobs'.")
+    if titles and len(titles) == 1 < len(ids):
+        titles = titles[0].split(",")
+    options = {"stars": stars, "digits": digits, "titles": titles or [], "labels": labels}
+    sheet = paper.sheet([_finished(service, owner, id) for id in ids], parse(TableOptions, options))
+    return Response(FORMATS[format].render(sheet), 200, _HEADERS, FORMATS[format].media_type)
+
+
+@router.get("/jobs/{id}/residuals", response_class=Response, responses=_gives("text/csv", _PARQUET))
 def get_residuals(
     service: TheService, owner: Owner, id: str, format: Literal["csv", "parquet"] = "csv"
 ) -> Response:

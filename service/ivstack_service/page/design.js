@@ -22,7 +22,8 @@ const withRole = (field) => columns.filter(({ role }) => role.value === field).m
 export function showDesign(dataset, spec = {}) {
   loaded = { ...spec, dataset_id: dataset.id };
   forbidden = spec.forbidden_interactions ?? [];
-  columns = dataset.columns.map((column) => columnRow(column, spec));
+  const derived = Object.entries(spec.derived ?? {}).map(([name, expression]) => ({ name, expression }));
+  columns = [...dataset.columns, ...derived].map((column) => columnRow(column, spec));
   $("columns").replaceChildren(...columns.map(({ row }) => row));
   const [cluster, cluster2] = [spec.cluster].flat();
   for (const [id, chosen] of Object.entries({ cluster, cluster2, weights: spec.weights })) {
@@ -32,19 +33,19 @@ export function showDesign(dataset, spec = {}) {
   $("folds").value = spec.folds ?? 5;
   $("unconstrained").checked = Boolean(spec.checks?.unconstrained);
   $("placebo").checked = Boolean(spec.checks?.placebo);
-  $("dataset").textContent = `${dataset.filename || "Inline data"}: ${dataset.rows.toLocaleString()} rows, ${columns.length} columns.`;
+  $("dataset").textContent = `${dataset.filename || "Inline data"}: ${dataset.rows.toLocaleString()} rows, ${dataset.columns.length} columns.`;
   $("design").hidden = false;
   refresh();
 }
 
-function columnRow({ name, label, type, missing, distinct }, spec) {
+function columnRow({ name, label, type, missing, distinct, expression }, spec) {
   const options = Object.entries(ROLES).map(
     ([label, field]) => new Option(label, field, false, [spec[field]].flat().includes(name)),
   );
   const role = element("select", { ariaLabel: `Role of ${name}` }, ...options);
   const checked = Boolean(spec.categorical?.includes(name));
   const category = element("input", { type: "checkbox", ariaLabel: `${name} is a category`, checked });
-  const facts = `${label ? `${label}: ` : ""}${type}, ${distinct.toLocaleString()}\u00a0values${missing ? `, ${missing.toLocaleString()}\u00a0missing` : ""}`;
+  const facts = expression ?? `${label ? `${label}: ` : ""}${type}, ${distinct.toLocaleString()}\u00a0values${missing ? `, ${missing.toLocaleString()}\u00a0missing` : ""}`;
   const heading = element("th", { scope: "row" }, name, element("small", {}, facts));
   const row = element("tr", {}, heading, element("td", {}, role), element("td", {}, category));
   return { name, role, category, row };

@@ -59,6 +59,7 @@ def _probe(design: Design, probe: Probe) -> Diagnosis:
         probe.forbidden_interactions,
         probe.logistic,
         design.spec.seed,
+        None if probe.level is None else design.in_level(probe.level),
     )
 
 

@@ -66,8 +66,9 @@ class Keys:
         if isinstance(task, Probe):
             targets = [(name, self._targets[name]) for name in task.targets]
             controls = self._features(tuple(self._design.spec.controls))
+            rows = task.level is not None and self._design.in_level(task.level)
             return digest(
-                self._shared, controls, targets, task.forbidden_interactions, task.logistic
+                self._shared, controls, targets, task.forbidden_interactions, task.logistic, rows
             )
         arm = task.nuisance.train_on
         return digest(

@@ -39,6 +39,8 @@ class Probe:
     targets: tuple[str, ...]
     forbidden_interactions: tuple[tuple[str, ...], ...]
     logistic: bool
+    level: int | None
+    """Of the spec's `by`, to search in alone."""
 
 
 Task = Fit | Probe
@@ -55,13 +57,18 @@ class Plan:
                 controls = design.cells(fit.nuisance.features).controls
                 cost = seconds(fit.learner, controls.size, controls.columns, fit.forbidden)
                 batches.setdefault(_batch(fit.through or fit), {})[fit] = cost
+        for level in range(len(design.sample.groups.values) if design.sample.groups else 0):
+            probe = self.probe(design.scenarios[0], level)
+            batches[probe] = {probe: PROBE_SECONDS}
         ordered = sorted(batches.values(), key=lambda batch: -sum(batch.values()))
         self.steps = [list(batch) for batch in ordered]
         """Tasks that share work, the longest step first."""
 
-    def probe(self, scenario: Scenario) -> Probe:
+    def probe(self, scenario: Scenario, level: int | None = None) -> Probe:
         targets = self.design.model.identifying(scenario.roles)
-        return Probe(targets, scenario.forbidden_interactions, self.design.spec.traits.has_arms)
+        return Probe(
+            targets, scenario.forbidden_interactions, self.design.spec.traits.has_arms, level
+        )
 
     def fits(
         self, scenario: Scenario, repetition: int, nuisance: Nuisance, learner: Learner

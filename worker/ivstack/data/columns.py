@@ -90,7 +90,7 @@ def as_codes(labels: pd.Series, dated: bool = False) -> tuple[Index, list[str]]:
 
 
 def matching(labels: pd.Series, wanted: Sequence[Value], field: str, dated: bool) -> Mask:
-    """The rows that hold one of the values that the spec's `field` asks for."""
+    """The rows that hold one of the values that `field` asks for."""
     distinct = pd.Series(labels.dropna().unique())
     numbers = pd.to_numeric(distinct, errors="coerce")
     chosen = []
@@ -102,7 +102,7 @@ def matching(labels: pd.Series, wanted: Sequence[Value], field: str, dated: bool
             hint = " Write a date as 2020-12-31." * dated
             raise ProblemError(
                 "unknown_value",
-                f"'{field}' asks for {quoted([label(value)])} in column '{labels.name}', but no "
+                f"{field} asks for {quoted([label(value)])} in column '{labels.name}', but no "
                 f"row has that value.{hint}",
             )
         chosen.append(found)

@@ -1,8 +1,34 @@
-"""Names that must differ from each other."""
+"""Names: finding one among the columns, and keeping them apart."""
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import count
+
+from ivstack_schemas.problem import ProblemError, did_you_mean, quoted
+
+Matcher = Callable[[str, Iterable[str]], list[str]]
+"""From a field of the spec and its names to the columns."""
+
+
+def matcher(columns: Sequence[str], where: str) -> Matcher:
+    """Finds a name as written, or else despite case and padding when one column fits."""
+    loosely: dict[str, list[str]] = {}
+    for name in columns:
+        loosely.setdefault(name.strip().casefold(), []).append(name)
+
+    def match(field: str, name: str) -> str:
+        fitting = loosely.get(name.strip().casefold(), [])
+        subject = f"Column '{name}'" + f" in '{field}'" * bool(field)
+        if name in fitting:
+            return name
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting:
+            raise ProblemError("ambiguous_column", f"{subject} could be any of {quoted(fitting)}.")
+        hint = did_you_mean(name, columns) or f" Choose among: {quoted(columns[:20]) or 'none'}."
+        raise ProblemError("unknown_column", f"{subject} is not {where}.{hint}")
+
+    return lambda field, names: [match(field, name) for name in names]
 
 
 def repeated(names: Iterable[str]) -> list[str]:

@@ -38,7 +38,7 @@ def type_columns(columns: Mapping[str, Column], spec: Spec) -> Typed:
     groups = {
         part for name in [*spec.fixed_effects, *spec.cluster_names] for part in parts(name, columns)
     }
-    labelled = {*categories, *groups, *spec.subset, *spec.ones, spec.fold_column}
+    labelled = {*categories, *groups, *spec.subset, *spec.ones, spec.fold_column, spec.by}
     labels = {
         name: as_labels(column, name in spec.case_sensitive)
         for name, column in columns.items()
@@ -69,7 +69,7 @@ def _advice(column: Column, regressor: bool) -> str:
 
 
 def _indicator(labels: pd.Series, spec: Spec, dated: bool) -> tuple[pd.Series, str]:
-    ones = matching(labels, [spec.ones[str(labels.name)]], "ones", dated)
+    ones = matching(labels, [spec.ones[str(labels.name)]], "'ones'", dated)
     others = labels[~ones].dropna().unique()
     if len(others) > 1:
         raise ProblemError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from ivstack.arrays import Index, Vector, is_nested
 from ivstack.data.effects import FixedEffect
+from ivstack.data.groups import Groups
 from ivstack.data.naming import unused
 
 LARGEST_GROUP = 0.05
@@ -29,6 +30,9 @@ class Sample:
     """None, one or two."""
     effects: list[FixedEffect]
     folds: Index | None
+    groups: Groups | None
+    labels: dict[str, str]
+    """The variable labels that the file gives its columns."""
     rows_in_data: int
     rows_outside_subset: int
     rows_singleton: int

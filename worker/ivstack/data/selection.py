@@ -10,6 +10,7 @@ from ivstack.arrays import Index, Vector, group, is_nested, renumber
 from ivstack.data.columns import as_codes, matching, refuse_cell
 from ivstack.data.effects import FixedEffect, large_categories, rare_levels, singletons
 from ivstack.data.folds import can_train
+from ivstack.data.groups import Groups
 from ivstack.data.roles import type_columns
 from ivstack.data.sample import Sample
 from ivstack.data.table import Column
@@ -23,19 +24,22 @@ MAX_MAGNITUDE = 1e50  # Fourth powers, which robust errors need, must not overfl
 Columns = Mapping[str, pd.Series]
 
 
-def select(columns: Mapping[str, Column], spec: Spec) -> Sample:
-    """`spec` has been through `match_names`, and `columns` are those that it uses."""
+def select(columns: Mapping[str, Column], where: Vector | None, spec: Spec) -> Sample:
+    """`spec` has been through `match_names`, `columns` are those that it uses, and `where` is its
+    filter's value."""
     typed, total = type_columns(columns, spec), len(columns[spec.outcome].values)
     dated = {name for name, column in columns.items() if column.facts.type == "date"}
-    inside = np.ones(total, bool)
+    inside = np.ones(total, bool) if where is None else where == 1
     for name, wanted in spec.subset.items():
-        inside &= matching(typed.labels[name], wanted, "subset", name in dated)
+        inside &= matching(typed.labels[name], wanted, "'subset'", name in dated)
     unusable = {name: c.values.isna().to_numpy() & inside for name, c in columns.items()}
     if spec.weights:
         unusable[spec.weights] |= typed.numbers[spec.weights].isin([0]).to_numpy(bool) & inside
     dropped = {name: int(mask.sum()) for name, mask in unusable.items() if mask.any()}
     rows = np.flatnonzero(inside & ~np.any(list(unusable.values()), axis=0))
-    _require_rows(len(rows), total, dropped and f" Values are missing in {quoted(dropped)}.")
+    cause = f" The filter keeps {inside.sum():,}." * (not inside.all())
+    cause += f" Values are missing or undefined in {quoted(dropped)}." * bool(dropped)
+    _require_rows(len(rows), total, cause)
     numbers, labels = _take(typed.numbers, rows), _take(typed.labels, rows)
 
     def discrete(skipped: Container[str]) -> tuple[dict[str, Index], dict[str, Index]]:
@@ -67,6 +71,8 @@ def select(columns: Mapping[str, Column], spec: Spec) -> Sample:
         effects += list(rare_levels(*discrete(absorbed), clusters, effects))
 
     values, levels, notes = {}, {}, list(typed.notes)
+    if where is not None and (unknown := np.isnan(where).sum()):
+        notes.append(f"The filter left out {unknown:,} rows in which it is missing or undefined.")
     model = {spec.outcome, *spec.treatments, *spec.instruments, *spec.controls}
     for name in (name for name in columns if name in model):
         if name in typed.categories:
@@ -92,6 +98,8 @@ def select(columns: Mapping[str, Column], spec: Spec) -> Sample:
         clusters=clusters,
         effects=effects,
         folds=as_codes(labels[spec.fold_column])[0] if spec.fold_column else None,
+        groups=Groups.of(labels[spec.by], spec.by in dated) if spec.by else None,
+        labels={name: c.facts.label for name, c in columns.items() if c.facts.label},
         rows_in_data=total,
         rows_outside_subset=int((~inside).sum()),
         rows_singleton=int(alone.sum()),
@@ -119,12 +127,12 @@ def _refuse_small_groups(large: list[FixedEffect], clusters: list[Index], spec: 
         )
 
 
-def _require_rows(usable: int, rows: int, cause: object) -> None:
+def _require_rows(usable: int, rows: int, cause: str) -> None:
     if usable < MIN_ROWS:
         raise ProblemError(
             "too_few_rows",
             f"Too few rows: {usable} of {rows} are usable, and a job needs at least "
-            f"{MIN_ROWS}.{cause or ''}",
+            f"{MIN_ROWS}.{cause}",
         )
 
 

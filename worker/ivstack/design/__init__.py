@@ -10,13 +10,16 @@ import numpy as np
 
 from ivstack.arrays import Mask, Vector, mean_and_spread
 from ivstack.data.cells import Cells, find_cells
+from ivstack.data.derived import Derived
 from ivstack.data.effects import coefficients
 from ivstack.data.leniency import leniency, leniency_names
 from ivstack.data.sample import Sample
 from ivstack.data.selection import select
 from ivstack.data.table import Table
 from ivstack.design.baseline import Baseline, Target
+from ivstack.design.formula import expand_formula
 from ivstack.design.limits import within_limits
+from ivstack.design.lineage import endogenous_controls
 from ivstack.design.names import match_names
 from ivstack.design.scenarios import Scenario, draw_placebos, list_scenarios, name_placebos
 from ivstack.design.suitability import check_arms, check_roles
@@ -26,7 +29,7 @@ from ivstack.models import MODELS
 from ivstack.models.base import Arm, Model, Nuisance, Roles
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.spec import Spec
-from ivstack_schemas.validation import parse_spec
+from ivstack_schemas.validation import parse
 
 
 @dataclass
@@ -36,6 +39,8 @@ class Design:
     spec: Spec
     """With names as in the data, and every default filled in."""
     sample: Sample
+    columns: list[str]
+    """Those of the data that it reads."""
     _cells: dict[tuple[str, ...], Cells] = field(default_factory=dict)
     _points: dict[tuple[str, ...], Points] = field(default_factory=dict)
     _known: dict[Roles, dict[str, Vector]] = field(default_factory=dict)
@@ -84,11 +89,22 @@ class Design:
             self.targets[arm.column].values == arm.value if arm else np.ones(self.sample.size, bool)
         )
 
+    def in_level(self, level: int) -> Mask:
+        assert self.sample.groups
+        return self.sample.groups.level == level
+
     @cached_property
     def covariance(self) -> Covariance:
         sample = self.sample
         spent = 0 if self.spec.traits.has_arms else coefficients(sample.effects, sample.clusters)
         return Covariance.of(sample.size, sample.clusters, spent)
+
+    @property
+    def linear_covariance(self) -> Covariance:
+        """For a regression on linear controls."""
+        return replace(
+            self.covariance, absorbed=max(self.covariance.absorbed, 1) + self.baseline.slopes
+        )
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -122,10 +138,13 @@ class Design:
 
 def prepare(table: Table, spec: Spec | Mapping[str, Any], limits: Limits | None = None) -> Design:
     """Refuses all that can be known without fitting. `limits` default to the environment's."""
-    columns = table.names
-    spec = match_names(parse_spec(spec), columns)
+    limits = limits or Limits.load()
+    spec = expand_formula(parse(Spec, spec), table, limits)
+    derived = Derived(table, spec, limits)
+    spec = match_names(spec, derived)
     check_roles(spec)
-    used = spec.columns(columns)
-    sample = select(table.read([name for name in columns if name in used]), spec)
+    used = spec.columns(derived.names)
+    sample = select(*derived.read(used), spec)
+    sample.notes.extend([*derived.notes, *endogenous_controls(spec, derived)])
     check_arms(sample, spec)
-    return Design(within_limits(sample, spec, limits or Limits.load()), sample)
+    return Design(within_limits(sample, spec, limits), sample, derived.stored(used))

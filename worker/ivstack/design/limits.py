@@ -98,6 +98,7 @@ def _inference_seconds(sample: Sample, spec: Spec) -> float:
     treatments = len(spec.treatments)
     scores = (1 + treatments) * max(_instrument_terms(sample, spec), treatments)
     search = (treatments > 1) * treatments * 500 * (1e-4 + 1e-9 * scores**2)
+    search *= 1 + (len(sample.groups.values) if sample.groups else 0)
     estimators = (2 + len(spec.learners)) * spec.repetitions * (1 + spec.checks.unconstrained)
     return estimators * (search + sample.size * scores * (1e-8 + 3e-11 * scores))
 

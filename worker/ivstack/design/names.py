@@ -1,22 +1,19 @@
 """The columns that a spec names, matched to the data's."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
-from ivstack.data.naming import repeated
+from ivstack.data.derived import Derived
+from ivstack.data.naming import Matcher, matcher, repeated
+from ivstack.design.lineage import follow_constraints
 from ivstack_schemas.learners import Learner
-from ivstack_schemas.problem import ProblemError, did_you_mean, quoted
+from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_schemas.spec import Placebo, Spec, parts
 
-Matcher = Callable[[str, Iterable[str]], list[str]]
 
-
-def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
+def match_names(spec: Spec, derived: Derived) -> Spec:
     """`spec` with each column spelt as in the data."""
-    if twice := repeated(columns):
-        raise ProblemError(
-            "duplicate_column", f"The data have more than one column named {quoted(twice)}."
-        )
-    column = _matcher(columns, "in the data set")
+    columns = derived.names
+    column = matcher(columns, "in the data set")
     roles = {
         "outcome": column("outcome", [spec.outcome]),
         "treatments": column("treatments", spec.treatments),
@@ -25,7 +22,7 @@ def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
     }
     design = {
         field: column(field, [name])[0]
-        for field in ("weights", "fold_column")
+        for field in ("weights", "fold_column", "by")
         if (name := getattr(spec, field))
     }
     groups = {
@@ -37,11 +34,13 @@ def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
         for role in ("outcome", "treatments"):  # A control may also have one of these roles.
             _refuse_two_roles({role: roles[role], field: names})
     subset = column("subset", spec.subset)
-    variable = _matcher([name for names in roles.values() for name in names], "in the model")
-    control = _matcher(roles["controls"], "one of the job's controls")
+    variable = matcher([name for names in roles.values() for name in names], "in the model")
+    control = matcher(roles["controls"], "one of the job's controls")
     regressors = [*roles["controls"], *roles["instruments"], *groups["fixed_effects"]]
-    regressor = _matcher(list(dict.fromkeys(regressors)), "a control or an instrument")
-    forbidden = [control("forbidden_interactions", names) for names in spec.forbidden_interactions]
+    regressor = matcher(list(dict.fromkeys(regressors)), "a control or an instrument")
+    behind = derived.origins(roles["controls"])
+    origin = matcher([name for name in columns if name in behind], "one of the job's controls")
+    forbidden = [origin("forbidden_interactions", names) for names in spec.forbidden_interactions]
     for field, names in [("subset", subset), *(("forbidden_interactions", s) for s in forbidden)]:
         _refuse_two_roles({field: names})
     checks = spec.checks
@@ -58,7 +57,9 @@ def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
             if isinstance(spec.cluster, str)
             else groups["cluster"] or None,
             "categorical": regressor("categorical", spec.categorical),
-            "forbidden_interactions": forbidden,
+            "forbidden_interactions": follow_constraints(
+                forbidden, roles["controls"], groups["fixed_effects"], derived
+            ),
             "subset": dict(zip(subset, spec.subset.values(), strict=True)),
             "case_sensitive": column("case_sensitive", spec.case_sensitive),
             "ones": dict(zip(variable("ones", spec.ones), spec.ones.values(), strict=True)),
@@ -71,29 +72,6 @@ def match_names(spec: Spec, columns: Sequence[str]) -> Spec:
             },
         }
     )
-
-
-def _matcher(columns: Sequence[str], where: str) -> Matcher:
-    """Finds a name as written, or else despite case and padding when one column fits."""
-    loosely: dict[str, list[str]] = {}
-    for name in columns:
-        loosely.setdefault(name.strip().casefold(), []).append(name)
-
-    def match(field: str, name: str) -> str:
-        fitting = loosely.get(name.strip().casefold(), [])
-        if name in fitting:
-            return name
-        if len(fitting) == 1:
-            return fitting[0]
-        if fitting:
-            raise ProblemError(
-                "ambiguous_column",
-                f"Column '{name}' in '{field}' could be any of {quoted(fitting)}.",
-            )
-        hint = did_you_mean(name, columns) or f" Choose among: {quoted(columns[:20]) or 'none'}."
-        raise ProblemError("unknown_column", f"Column '{name}' in '{field}' is not {where}.{hint}")
-
-    return lambda field, names: [match(field, name) for name in names]
 
 
 def _refuse_two_roles(roles: dict[str, list[str]]) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ivstack.arrays import Index, group
+from ivstack.arrays import Index, Mask, group, renumber
 from ivstack.data.effects import singletons
 from ivstack.data.sample import Sample
 
@@ -11,13 +11,15 @@ ROWS = 10_000
 RUN = 50
 
 
-def draw_rows(sample: Sample, seed: int) -> Index:
+def draw_rows(sample: Sample, seed: int, inside: Mask | None = None) -> Index:
     """With fixed effects, in runs from the finest one's groups, so that they can be absorbed."""
     random = np.random.default_rng(seed)
+    rows = np.arange(sample.size) if inside is None else np.flatnonzero(inside)
     if not sample.effects:
-        return random.choice(sample.size, min(sample.size, ROWS), replace=False)
+        return random.choice(rows, min(len(rows), ROWS), replace=False)
     finest = max((effect.level for effect in sample.effects), key=np.max)
-    rows = np.flatnonzero(random.permutation(finest.max() + 1)[finest] < ROWS)
+    present, position = renumber(finest[rows])
+    rows = rows[random.permutation(len(present))[position] < ROWS]
     rows = random.permutation(rows)
     run = pd.Series(rows).groupby(finest[rows]).cumcount().to_numpy() // RUN
     runs = group([finest[rows], run], len(rows))

@@ -10,7 +10,7 @@ from ivstack.inference import robustness
 from ivstack.inference.anderson_rubin import Intervals, confidence_set
 from ivstack.inference.covariance import Covariance
 from ivstack.inference.overlap import Overlap, overlap
-from ivstack.inference.reduced_form import Moments, ReducedForm
+from ivstack.inference.reduced_form import Moments, ReducedForm, Slopes
 from ivstack.inference.strength import FirstStage, first_stage
 from ivstack.inference.two_stage import ChiSquare, hansen_j, is_defined, two_stage
 
@@ -28,8 +28,19 @@ class Effect:
     robustness_value: float = math.nan
     overlap: Overlap | None = None
     first_stage: FirstStage | None = None
+    reduced_form: Slopes | None = None
     anderson_rubin: Intervals | None = None
     overidentification: ChiSquare | None = None
+
+
+def undefined(moments: Moments, instrumented: bool, balance: Overlap | None = None) -> list[Effect]:
+    effect, unknown = (
+        Effect(overlap=balance),
+        Slopes(*np.full((2, len(moments.instruments)), np.nan)),
+    )
+    if instrumented:
+        effect = replace(effect, first_stage=FirstStage(unknown), reduced_form=unknown)
+    return [effect] * len(moments.treatments)
 
 
 def infer(
@@ -44,9 +55,7 @@ def infer(
     form, arms = ReducedForm(moments, weights, covariance), moments.weighting
     balance = overlap(arms, weights) if arms else None
     if not is_defined(form):
-        unknown = np.full(len(moments.instruments), np.nan)
-        stage = FirstStage(unknown, unknown) if instrumented else None
-        return [Effect(overlap=balance, first_stage=stage)] * len(moments.treatments)
+        return undefined(moments, instrumented, balance)
     estimates, errors, influences = two_stage(form)
     effects = [
         Effect(
@@ -63,6 +72,8 @@ def infer(
     if not instrumented:
         return effects
     stages = [first_stage(form, at) for at in range(len(effects))]
+    outcome = np.eye(len(form.targets))[0]
+    reduced_form = form.slopes(outcome, form.covariance_of(outcome))
     # J rejects too often when the instruments are weak, and never when they are too many.
     strong = all(stage.is_strong for stage in stages)
     enough = covariance.units >= UNITS_PER_INSTRUMENT * len(form.instruments)
@@ -74,6 +85,7 @@ def infer(
         replace(
             effect,
             first_stage=stages[at],
+            reduced_form=reduced_form,
             anderson_rubin=confidence_set(form, at, estimates, errors, level, inflation),
             overidentification=test,
         )

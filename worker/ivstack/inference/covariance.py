@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import stdtr, stdtrit
 
-from ivstack.arrays import Index, Matrix, Vector, group, sums
+from ivstack.arrays import Index, Matrix, Vector, group, renumber, sums
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Covariance:
     def of(cls, rows: int, clusters: Sequence[Index], absorbed: int) -> "Covariance":
         return cls(rows, clusters, group(clusters, rows) if len(clusters) == 2 else None, absorbed)
 
+    def take(self, rows: Index, absorbed: int) -> "Covariance":
+        return self.of(len(rows), [renumber(each[rows])[1] for each in self.clusters], absorbed)
+
     @property
     def units(self) -> int:
         """The number of clusters, the smaller if there are two; or else of rows."""
@@ -36,14 +40,14 @@ class Covariance:
         """Of t: G − 1 with G clusters. Otherwise it is normal."""
         return self.units - 1 if self.clusters else np.inf
 
-    def meat(self, scores: Matrix) -> Matrix:
+    def meat(self, scores: Matrix | csr_array) -> Matrix:
         """The covariance of the sums of `scores`, (scores, rows), with no small-sample factor.
 
         Two-way, it is V₁ + V₂ − V₁₂ (Cameron, Gelbach and Miller 2011). That can give a
         combination a negative variance, and is then replaced by V₁ + V₂, which is conservative.
         """
         if not self.clusters:
-            return scores @ scores.T
+            return _gram(scores)
         total = np.sum([_clustered(scores, each) for each in self.clusters], axis=0)
         if self.pairs is None:
             return total
@@ -69,6 +73,13 @@ class Covariance:
         return 2 * stdtr(max(support - 1, 1e-9), margin) - 1
 
 
-def _clustered(scores: Matrix, clusters: Index) -> Matrix:
-    totals = np.array([sums(clusters, row) for row in scores])
-    return totals @ totals.T
+def _clustered(scores: Matrix | csr_array, clusters: Index) -> Matrix:
+    if isinstance(scores, csr_array):
+        rows = np.arange(len(clusters))
+        return _gram(scores @ csr_array((np.ones(len(rows)), (rows, clusters))))
+    return _gram(np.array([sums(clusters, row) for row in scores]))
+
+
+def _gram(scores: Matrix | csr_array) -> Matrix:
+    product = scores @ scores.T
+    return product if isinstance(product, np.ndarray) else product.toarray()

@@ -1,11 +1,12 @@
 """The regressions of the outcome and the treatments on the instruments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ivstack.arrays import Matrix, Vector, whitener
+from ivstack.arrays import Index, Matrix, Vector, whitener
 from ivstack.inference.covariance import Covariance
 from ivstack.inference.overlap import Weighting
 from ivstack.inference.rank import orthonormalizer
@@ -22,7 +23,8 @@ class Moments:
     treatments: Matrix
     instruments: Matrix
     weighting: Weighting | None = None
-    """Of a model that compares two arms. It has no intercept."""
+    """Of a model that compares two arms."""
+    intercept: bool = True
     echoes: Matrix | None = None
     """For instruments that are made from other rows' treatments: the row's own treatment, scaled
     to the size of the instrument's noise. Row i's error then meets row j's treatment and the
@@ -31,7 +33,25 @@ class Moments:
     @classmethod
     def of_ratio(cls, numerator: Vector, denominator: Vector, weighting: Weighting) -> "Moments":
         """θ is the ratio of the two means."""
-        return cls(numerator, denominator[None], np.ones((1, len(numerator))), weighting)
+        return cls(numerator, denominator[None], np.ones((1, len(numerator))), weighting, False)
+
+    def take(self, rows: Index) -> "Moments":
+        own = _columns(self, rows)
+        if self.weighting:
+            own["weighting"] = replace(self.weighting, **_columns(self.weighting, rows))
+        return replace(self, **own)
+
+
+def _columns(record: object, rows: Index) -> dict[str, Any]:
+    return {k: v[..., rows] for k, v in vars(record).items() if isinstance(v, np.ndarray)}
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """Of one regression on the instruments."""
+
+    coefficients: Vector
+    std_errors: Vector
 
 
 class ReducedForm:
@@ -42,7 +62,7 @@ class ReducedForm:
         columns = np.vstack([data.outcome, data.treatments, data.instruments])
         split = 1 + len(data.treatments)
         norms = np.sqrt(columns[split:] ** 2 @ weights)
-        if data.weighting is None:
+        if data.intercept:
             columns -= (columns @ weights / weights.sum())[:, None]
         columns *= np.sqrt(weights)
         self.targets: Matrix = columns[:split]
@@ -69,6 +89,16 @@ class ReducedForm:
         )
         plain = self.dependence.of_sums(self.instruments * errors, len(self.instruments))
         return plain + np.outer(self.echo(contrast), self.echo(contrast))
+
+    def slopes(self, contrast: Vector, covariance: Matrix) -> Slopes:
+        """In the units of the original instruments."""
+        variances = np.diag(self.basis @ covariance @ self.basis.T)
+        return Slopes(
+            self.basis @ (contrast @ self.coefficients), np.sqrt(np.maximum(variances, 0))
+        )
+
+    def errors(self, estimates: Vector) -> Vector:
+        return self.targets[0] - estimates @ self.targets[1:]
 
     @cached_property
     def null_covariance(self) -> Matrix:

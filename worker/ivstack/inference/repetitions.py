@@ -11,12 +11,14 @@ from ivstack.arrays import Vector
 from ivstack.inference import Effect
 from ivstack.inference.anderson_rubin import Intervals, union_where
 from ivstack.inference.overlap import Overlap
+from ivstack.inference.reduced_form import Slopes
 from ivstack.inference.strength import FirstStage
 from ivstack.inference.two_stage import ChiSquare
 
 
 def pool(effects: Sequence[Effect]) -> Effect:
     estimate, error = aggregate([e.estimate for e in effects], [e.std_error for e in effects])
+    forms = [effect.reduced_form for effect in effects if effect.reduced_form]
     return Effect(
         float(estimate),
         float(error),
@@ -24,6 +26,7 @@ def pool(effects: Sequence[Effect]) -> Effect:
         _median(effect.robustness_value for effect in effects),
         _median_overlap([effect.overlap for effect in effects if effect.overlap]),
         _median_stage([effect.first_stage for effect in effects if effect.first_stage]),
+        _median_slopes(forms) if forms else None,
         _majority([effect.anderson_rubin for effect in effects]),
         _median_test([effect.overidentification for effect in effects]),
     )
@@ -46,11 +49,15 @@ def _median_overlap(found: list[Overlap]) -> Overlap | None:
     return Overlap(median_high(o.clipped for o in found), median(o.poor_share for o in found))
 
 
+def _median_slopes(found: list[Slopes]) -> Slopes:
+    return Slopes(*aggregate([s.coefficients for s in found], [s.std_errors for s in found]))
+
+
 def _median_stage(stages: list[FirstStage]) -> FirstStage | None:
     if not stages:
         return None
     return FirstStage(
-        *aggregate([s.coefficients for s in stages], [s.std_errors for s in stages]),
+        _median_slopes([stage.slopes for stage in stages]),
         _median(stage.f_statistic for stage in stages),
         _median(stage.conditional_f_statistic for stage in stages),
         _median(stage.critical_value for stage in stages),

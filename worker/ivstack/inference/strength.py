@@ -8,15 +8,14 @@ from scipy.linalg import null_space
 from scipy.special import chndtrix
 
 from ivstack.arrays import Matrix, Vector
-from ivstack.inference.reduced_form import ReducedForm
+from ivstack.inference.reduced_form import ReducedForm, Slopes
 
 TOLERATED_BIAS = 0.1
 
 
 @dataclass(frozen=True)
 class FirstStage:
-    coefficients: Vector
-    std_errors: Vector
+    slopes: Slopes
     f_statistic: float = math.nan
     conditional_f_statistic: float = math.nan
     """NaN with one treatment."""
@@ -38,8 +37,7 @@ def first_stage(form: ReducedForm, treatment: int) -> FirstStage:
         left, given = _given_the_others(form, treatment)
         conditional, critical = left @ left / np.trace(given), max(critical, critical_value(given))
     return FirstStage(
-        coefficients=form.basis @ slopes,
-        std_errors=np.sqrt(np.maximum(np.diag(form.basis @ covariance @ form.basis.T), 0)),
+        slopes=form.slopes(contrast, covariance),
         f_statistic=slopes @ slopes / np.trace(covariance),
         conditional_f_statistic=conditional,
         critical_value=critical,

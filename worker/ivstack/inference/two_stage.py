@@ -33,7 +33,7 @@ def two_stage(form: ReducedForm) -> tuple[Vector, Vector, Matrix]:
     norms = np.linalg.norm(first, axis=1)[:, None]
     solver = np.linalg.pinv((first / norms).T) / norms
     estimates, influence = solver @ outcome, solver @ form.instruments
-    scores = influence * (form.targets[0] - estimates @ form.targets[1:])
+    scores = influence * form.errors(estimates)
     variances = np.diag(form.dependence.of_sums(scores, len(first)))
     variances = variances + (solver @ form.echo(np.r_[1, -estimates])) ** 2
     return estimates, np.sqrt(np.maximum(variances, 0)), influence
@@ -44,8 +44,7 @@ def hansen_j(form: ReducedForm, estimates: Vector) -> ChiSquare | None:
     outcome, first = form.coefficients[0], form.coefficients[1:]
     if (spare := len(outcome) - len(first)) == 0:
         return None
-    errors = form.targets[0] - estimates @ form.targets[1:]
-    weighting = whitener(form.dependence.meat(form.instruments * errors))
+    weighting = whitener(form.dependence.meat(form.instruments * form.errors(estimates)))
     if weighting.shape[1] < len(outcome):
         return None
     first = first / np.linalg.norm(first, axis=1)[:, None]

@@ -6,23 +6,33 @@ from ivstack.crossfit.keys import versions
 from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Plan
 from ivstack.crossfit.residuals import CrossFit
+from ivstack.design import Design
+from ivstack.inference.reduced_form import ReducedForm
+from ivstack.inference.two_stage import is_defined, two_stage
+from ivstack.models import plr
 from ivstack.results.analysis import Analyst
 from ivstack.results.arms import compliers
 from ivstack.results.cautions import cautions
-from ivstack_schemas.result import STACKING, Check, FixedEffect, Provenance, Result
+from ivstack.results.groups import Subgroups
+from ivstack_schemas.result import STACKING, Check, FixedEffect, LeastSquares, Provenance, Result
 
 
 def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
     design, sample = plan.design, plan.design.sample
+    posted, *others = design.scenarios
+    groups = None
+    if sample.groups:
+        groups = Subgroups(design, lambda at: outputs.diagnosis(plan.probe(posted, at)))
     analysts = {
-        scenario: Analyst(design, scenario, outputs.diagnosis(plan.probe(scenario)))
-        for scenario in dict.fromkeys(design.scenarios)
+        each: Analyst(
+            design, each, outputs.diagnosis(plan.probe(each)), groups if each == posted else None
+        )
+        for each in dict.fromkeys(design.scenarios)
     }
     for repetition in range(design.spec.repetitions):
         cross_fit = CrossFit(plan, repetition, outputs)
         for scenario, analyst in analysts.items():
             analyst.add(cross_fit.stack(scenario))
-    posted, *others = design.scenarios
     main, analyst = analysts[posted].finish(), analysts[posted]
     checks = [
         Check(
@@ -46,6 +56,10 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
             default=None,
         ),
         compliers=stage and compliers(design, stage, analyst.take_up),
+        ols=_least_squares(design),
+        groups=groups and groups.finish(main),
+        outcome_mean=np.average(sample.values[design.spec.outcome], weights=sample.weights),
+        labels=sample.labels,
         rows_used=sample.size,
         rows_dropped=sample.rows_in_data
         - sample.rows_outside_subset
@@ -65,6 +79,21 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
         ],
         confidence_level=design.spec.confidence_level,
         checks=checks,
-        warnings=list(cautions(design, main, checks, missed)),
+        warnings=list(cautions(design, main, checks, missed, bool(groups and groups.confounded))),
         provenance=Provenance(data_sha256=data_sha256, versions=versions()),
     )
+
+
+def _least_squares(design: Design) -> list[LeastSquares]:
+    roles, left = design.scenarios[0].roles, {n: y.residuals for n, y in design.targets.items()}
+    form = ReducedForm(
+        plr.moments(roles, {}, left), design.sample.weights, design.linear_covariance
+    )
+    defined = is_defined(form) and design.baseline.determined.keys().isdisjoint(roles.treatments)
+    estimates, errors = (
+        two_stage(form)[:2] if defined else np.full((2, len(roles.treatments)), np.nan)
+    )
+    return [
+        LeastSquares(treatment=name, estimate=estimate, std_error=error)
+        for name, estimate, error in zip(roles.treatments, estimates, errors, strict=True)
+    ]

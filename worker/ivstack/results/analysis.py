@@ -11,13 +11,14 @@ from ivstack.crossfit.residuals import Stacked
 from ivstack.design import Design
 from ivstack.design.scenarios import Scenario
 from ivstack.diagnostics.verdict import Diagnosis, judge
-from ivstack.inference import Effect, infer
+from ivstack.inference import Effect
 from ivstack.inference.covariance import Covariance
 from ivstack.inference.reduced_form import Moments
-from ivstack.models import flexible_iv, pliv
+from ivstack.models import pliv
 from ivstack.results.arms import propensities
+from ivstack.results.groups import Subgroups
 from ivstack.results.quality import Yardstick, mark_poor_fits, measure_stack
-from ivstack.results.rows import make_row
+from ivstack.results.rows import Estimator
 from ivstack_schemas.result import (
     STACKING,
     TWO_SLS,
@@ -32,14 +33,16 @@ from ivstack_schemas.result import (
 class Analyst:
     """Takes the repetitions one at a time, so that only one's residuals are in memory."""
 
-    def __init__(self, design: Design, scenario: Scenario, diagnosis: Diagnosis) -> None:
+    def __init__(
+        self, design: Design, scenario: Scenario, diagnosis: Diagnosis, groups: Subgroups | None
+    ) -> None:
         self._design, self._roles, self.diagnosis = design, scenario.roles, diagnosis
         self._nuisances = design.nuisances(scenario.roles)
-        self._scenario = scenario
+        self._scenario, self._groups = scenario, groups
         self._yardstick: Yardstick | None = None
         identifying = design.model.identifying(scenario.roles)
         self._identifying = [name for name in identifying if name in self._nuisances]
-        self._effects: dict[str, list[list[Effect]]] = defaultdict(list)
+        self._effects: dict[Estimator, list[list[Effect]]] = defaultdict(list)
         self._errors: dict[tuple[str, str], list[float]] = defaultdict(list)
         self._weights: dict[tuple[str, str], list[float]] = defaultdict(list)
         self._differences: dict[tuple[str, tuple[str, str]], float] = defaultdict(float)
@@ -54,15 +57,11 @@ class Analyst:
         self._values = {name: target.values for name, target in design.targets.items()}
         left = {name: target.residuals for name, target in design.targets.items()}
         observed = scenario.instrument == "observed"
-        self._linear = (
-            replace(self._roles, instruments=design.baseline.instruments)
-            if observed
-            else self._roles
-        )
         if design.baseline.has_two_stage or not observed:
-            absorbed = max(design.covariance.absorbed, 1) + design.baseline.slopes
-            linear = pliv.moments(self._linear, self._values, left)
-            self._infer(TWO_SLS, linear, replace(design.covariance, absorbed=absorbed))
+            dummies = design.baseline.instruments if observed else self._roles.instruments
+            roles = replace(self._roles, instruments=dummies, judges=())
+            linear = pliv.moments(roles, self._values, left)
+            self._infer(Estimator(TWO_SLS, roles, design.spec), linear, design.linear_covariance)
         free = max(design.sample.size - design.covariance.absorbed, 1)
         inflation = (free + design.baseline.slopes) / max(free - design.baseline.slopes, 1)
         for name in self._nuisances.keys() & left.keys():  # As it would be out of fold.
@@ -91,12 +90,15 @@ class Analyst:
                 self.ratios[estimator].append(max(np.linalg.eigvalsh(relative).min(initial=1), 0))
             if len(left) == len(stacks):
                 moments = self._design.model.moments(self._roles, self._values, left | known)
-                self._infer(estimator, moments, self._design.covariance)
+                own = Estimator(estimator, self._roles, self._design.spec)
+                self._infer(own, moments, self._design.covariance)
                 if estimator == STACKING:
-                    self._describe_stack(left | known, moments)
+                    self._describe_stack(own, left | known, moments)
 
-    def _describe_stack(self, residuals: Mapping[str, Vector], moments: Moments) -> None:
-        design, (first, *later) = self._design, self._effects[STACKING]
+    def _describe_stack(
+        self, stack: Estimator, residuals: Mapping[str, Vector], moments: Moments
+    ) -> None:
+        design, (first, *later) = self._design, self._effects[stack]
         if not later:
             self._yardstick = measure_stack(design, self._scenario, residuals, moments, first)
         if moments.weighting:
@@ -105,20 +107,9 @@ class Analyst:
                 self._propensities = propensities(design.arms[0].column, moments.weighting)
 
     def finish(self) -> Analysis:
-        spec, instruments = self._design.spec, self._roles.instruments
-        if spec.traits.learns_instrument:
-            instruments = flexible_iv.instrument_names(self._roles)
+        spec, covariance = self._design.spec, self._design.covariance
         rows = [
-            make_row(
-                estimator,
-                name,
-                self._linear.instruments if estimator == TWO_SLS else instruments,
-                effects,
-                self._design.covariance,
-                spec.confidence_level,
-            )
-            for estimator, repetitions in self._effects.items()
-            for name, *effects in zip(spec.treatments, *repetitions, strict=True)
+            row for each, found in self._effects.items() for row in each.rows(found, covariance)
         ]
         errors = {key: float(np.mean(each)) for key, each in self._errors.items()}
         mark_poor_fits(rows, errors, self._yardstick)
@@ -165,16 +156,8 @@ class Analyst:
         ]
         return NuisanceFit(role=nuisance.role, column=name, learners=learners, **quality(STACKING))
 
-    def _infer(self, estimator: str, moments: Moments, covariance: Covariance) -> None:
-        weights, spec = self._design.sample.weights, self._design.spec
-        learned = estimator != TWO_SLS and any(each.through for each in self._nuisances.values())
-        self._effects[estimator].append(
-            infer(
-                moments,
-                weights,
-                covariance,
-                spec.confidence_level,
-                spec.traits.instrumented,
-                learned,
-            )
-        )
+    def _infer(self, estimator: Estimator, moments: Moments, covariance: Covariance) -> None:
+        weights = self._design.sample.weights
+        self._effects[estimator].append(estimator.infer(moments, weights, covariance))
+        if self._groups:
+            self._groups.add(estimator, moments)

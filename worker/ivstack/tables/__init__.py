@@ -1,25 +1,36 @@
-"""A result for people. `model` lays it out once; users' names stay text in every format."""
+"""Results for people. `job` and `paper` lay them out in `model`, and the other modules render
+that. Users' names stay text in every format."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from ivstack.tables import latex, markdown, tidy
+from ivstack.tables import grid, html, job, latex, markdown, tidy
+from ivstack.tables.model import Sheet
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
 
-FormatName = Literal["markdown", "latex", "csv"]
+FormatName = Literal["markdown", "latex", "csv", "html"]
 
 
 @dataclass(frozen=True)
 class Format:
-    render: Callable[[Spec, Result], str]
+    render: Callable[[Sheet], str]
     media_type: str
     suffix: str
+
+    def of_job(self, spec: Spec, result: Result) -> str:
+        """One job's CSV is tidy, with a line for each estimate."""
+        return (
+            tidy.csv(spec, result)
+            if self.suffix == ".csv"
+            else self.render(job.sheet(spec, result))
+        )
 
 
 FORMATS: dict[FormatName, Format] = {
     "markdown": Format(markdown.render, "text/markdown", ".md"),
     "latex": Format(latex.render, "text/x-tex", ".tex"),
-    "csv": Format(tidy.csv, "text/csv", ".csv"),
+    "csv": Format(grid.render, "text/csv", ".csv"),
+    "html": Format(html.render, "text/html", ".html"),
 }

@@ -2,9 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ivstack.tables import model
-from ivstack_schemas.result import Result
-from ivstack_schemas.spec import Spec
+from ivstack.tables.model import Sheet
 
 TEMPLATES = Environment(
     loader=PackageLoader(__package__, "."),
@@ -13,9 +11,8 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals["model"] = model
 
 
-def summary(spec: Spec, result: Result) -> str:
-    """The verdict, the tables and the warnings."""
-    return TEMPLATES.get_template("tables.html").render(spec=spec, result=result)
+def render(sheet: Sheet) -> str:
+    """A fragment, whose style applies to it alone."""
+    return TEMPLATES.get_template("tables.html").render(sheet=sheet)

@@ -3,20 +3,21 @@
 import re
 from html import escape
 
-from ivstack.tables.model import Cell, legend, note, tables
-from ivstack_schemas.result import Result
-from ivstack_schemas.spec import Spec
+from ivstack.tables.model import Cell, Sheet
 
 
-def render(spec: Spec, result: Result) -> str:
+def render(sheet: Sheet) -> str:
     lines = []
-    for table in tables(spec, result):
-        header = [f"{side}: {heading}" for side in table.sides for heading in table.headings]
-        rows = [["Estimator", *header], [":--", *["--:"] * len(header)]]
-        rows += [[_text(name), *map(_cell, line)] for name, line in table.rows]
+    for table in sheet.tables:
+        header = [": ".join(map(_text, column)) for column in table.headings()]
+        rows = [[_text(table.corner), *header], [":--", *["--:"] * len(header)]]
+        for panel in table.panels:
+            if panel.title:
+                rows.append([f"*{_text(panel.title)}*", *[""] * len(header)])
+            rows += [[_text(name), *map(_cell, line)] for name, line in panel.rows]
         lines += [f"**{_text(table.title)}**", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
-    marks = [f"**{mark}**: {meaning}." for mark, meaning in legend(result).items()]
-    return "\n".join([*lines, " ".join([_text(note(result)), *marks]), ""])
+    marks = [f"**{mark}**: {meaning}." for mark, meaning in sheet.legend.items()]
+    return "\n".join([*lines, " ".join([*map(_text, sheet.notes), *marks]), ""])
 
 
 def _text(words: str) -> str:
@@ -24,4 +25,5 @@ def _text(words: str) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    return " ".join([cell.value, cell.error, *(f"**{mark}**" for mark in cell.marks)]).strip()
+    value = _text(cell.value) if cell.numbers is None else cell.value + cell.stars
+    return " ".join(filter(None, [value, cell.error, *(f"**{mark}**" for mark in cell.marks)]))

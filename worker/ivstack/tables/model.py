@@ -1,32 +1,69 @@
-"""The one table model: structural and first stage, by constrained and unconstrained."""
+"""The one table model, which every format renders."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ivstack.diagnostics.verdict import least_f
 from ivstack.tables.numbers import number, with_error
-from ivstack_schemas.models import MODEL_SPECS
-from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Result
-from ivstack_schemas.spec import Spec
+from ivstack_schemas.result import STACKING, TWO_SLS, Estimate
 
 Mark = Literal["weak", "collapsed", "poor fit"]
+Span = tuple[str, int]
+"""A heading, and the number of columns under it."""
 
 
 @dataclass(frozen=True)
 class Cell:
-    value: str
+    value: str = ""
     error: str = ""
     marks: tuple[Mark, ...] = ()
+    stars: str = ""
+    numbers: tuple[float | None, ...] | None = None
+    """The value and its error, unrounded. None for words, and empty for a set of numbers."""
+
+    @classmethod
+    def of(cls, value: float | None, decimals: int | None = None) -> "Cell":
+        return cls(number(value, decimals), numbers=(value,))
+
+    @classmethod
+    def count(cls, value: int | None) -> "Cell":
+        return cls() if value is None else cls(f"{value:,}", numbers=(value,))
+
+    @classmethod
+    def estimate(
+        cls, value: float | None, error: float | None, marks: tuple[Mark, ...] = ()
+    ) -> "Cell":
+        return cls(*with_error(value, error), marks, numbers=(value, error))
+
+
+Row = tuple[str, list[Cell]]
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    rows: list[Row]
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
-    sides: list[str]
-    headings: list[str]
-    """Repeated under each side."""
-    rows: list[tuple[str, list[Cell]]]
+    corner: str
+    """The heading of the rows' labels."""
+    header: list[list[Span]]
+    panels: list[Panel]
+
+    def headings(self) -> list[list[str]]:
+        """Each column's, from the top."""
+        lines = ([text for text, width in line for _ in range(width)] for line in self.header)
+        return [list(column) for column in zip(*lines, strict=True)]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    tables: list[Table]
+    notes: list[str]
+    legend: dict[Mark, str]
+    """What each mark in the tables means."""
 
 
 def estimator_name(estimator: str) -> str:
@@ -38,99 +75,5 @@ def marks(row: Estimate) -> tuple[Mark, ...]:
     return (*status, "poor fit") if row.poor_fit else status
 
 
-def heading(analysis: Analysis) -> str:
-    """The verdict in a few words."""
-    poor = any(row.poor_fit for row in analysis.estimates if row.estimator == STACKING)
-    return analysis.verdict.status + ", but poorly fitted" * poor
-
-
-def _cells(row: Estimate) -> dict[str, Cell]:
-    """By heading. Several instruments have no one first-stage coefficient."""
-    effect, stage = Cell(*with_error(row.estimate, row.std_error), marks(row)), row.first_stage
-    found = {"Structural" if stage else "Estimate": effect}
-    if stage:
-        first, *others = stage.coefficients
-        if not others:
-            found["First stage"] = Cell(*with_error(first.estimate, first.std_error))
-        found["F"] = Cell(number(None if stage.f_statistic is None else least_f(row)))
-    return found
-
-
-def make_table(title: str, treatment: str, sides: Sequence[tuple[str, Analysis]]) -> Table:
-    cells = [
-        {row.estimator: _cells(row) for row in analysis.estimates if row.treatment == treatment}
-        for _, analysis in sides
-    ]
-    headings = list(cells[0][STACKING])
-    rows = {
-        estimator_name(name): [side[name].get(h, Cell("")) for side in cells for h in headings]
-        for name in cells[0]
-    }
-    return Table(title, [side for side, _ in sides], headings, list(rows.items()))
-
-
-def tables(spec: Spec, result: Result) -> list[Table]:
-    """One for each treatment, with the observed instruments and then with the placebo."""
-    groups: dict[str, dict[bool, Analysis]] = {
-        "observed": {bool(spec.forbidden_interactions): result}
-    }
-    for check in result.checks:  # With no constraints, the unconstrained check is the job again.
-        groups.setdefault(check.instrument, {}).setdefault(check.constrained, check)
-    return [
-        make_table(
-            f"Effect of {treatment} on {spec.outcome}"
-            + (", with the placebo instrument" if instrument == "placebo" else ""),
-            treatment,
-            [("Constrained" if side else "Unconstrained", each) for side, each in sides.items()],
-        )
-        for instrument, sides in groups.items()
-        for treatment in spec.treatments
-    ]
-
-
-def legend(result: Result) -> dict[Mark, str]:
-    """What each mark in the tables means."""
-    used = {mark for _, each in result.analyses() for row in each.estimates for mark in marks(row)}
-    traits = MODEL_SPECS[result.model]
-    weak = "too few rows or clusters carry the treatment for this standard error"
-    if traits.instrumented:
-        weak = "the first stage is too weak for this standard error; use the Anderson-Rubin set"
-    meanings: dict[Mark, str] = {
-        "weak": "the arms overlap too little, or " * traits.has_arms + weak,
-        "collapsed": f"the controls determine the {traits.source}, and the number is noise",
-        "poor fit": "it fits the controls too poorly for its estimate to be relied on",
-    }
-    return {mark: meaning for mark, meaning in meanings.items() if mark in used}
-
-
-def note(result: Result) -> str:
-    rows = f"{result.rows_used:,} rows"
-    if len(result.clusters_by_column) > 1:
-        counts = " and ".join(f"{n:,} of {name}" for name, n in result.clusters_by_column.items())
-        text = f"Two-way clustered standard errors in brackets. {rows} in clusters: {counts}."
-    elif result.clusters:
-        text = f"Clustered standard errors in brackets. {rows} in {result.clusters:,} clusters."
-    else:
-        text = f"Robust standard errors in brackets. {rows}."
-    if effects := [f"{effect.name} ({effect.levels:,})" for effect in result.fixed_effects]:
-        text += f" Fixed effects: {', '.join(effects)}."
-    if result.rows_singleton:
-        text += f" {result.rows_singleton:,} singletons dropped."
-    return f"Model: {MODEL_SPECS[result.model].title}. {text}"
-
-
-def findings(result: Result) -> list[str]:
-    """What the result says besides the effect, in a sentence each."""
-    found = []
-    if compliers := result.compliers:
-        share, error = with_error(compliers.share, compliers.std_error)
-        found.append(f"The share of compliers is {share} {error}.")
-    if (value := result.robustness_value) is not None:
-        traits = MODEL_SPECS[result.model]
-        source, effect = traits.source, "reduced form" if traits.instrumented else "effect"
-        found.append(
-            f"To explain the {effect} away, an omitted confounder would have to account for "
-            f"{number(100 * value)}% of the variation that the controls leave in both the outcome "
-            f"and the {source} (the robustness value)."
-        )
-    return found
+def single(*headings: str) -> list[Span]:
+    return [(heading, 1) for heading in headings]

@@ -24,10 +24,14 @@ def precise(value: float | None) -> str:
     return number(value, _decimals(value, 5))
 
 
-def with_error(estimate: float | None, error: float | None) -> tuple[str, str]:
-    """An estimate to three digits or more, and its standard error to two or more, in brackets."""
-    decimals = max(_decimals(estimate, 3), _decimals(error, 2))
-    error_decimals = min(decimals, _decimals(error, 3))
+def with_error(
+    estimate: float | None, error: float | None, decimals: int | None = None
+) -> tuple[str, str]:
+    """By default, an estimate to three digits or more, and its bracketed error to two or more."""
+    error_decimals = decimals
+    if decimals is None:
+        decimals = max(_decimals(estimate, 3), _decimals(error, 2))
+        error_decimals = min(decimals, _decimals(error, 3))
     bracket = "" if error is None else f"({number(error, error_decimals)})"
     return number(estimate, decimals), bracket
 

@@ -1,47 +1,64 @@
-"""A result as text, in colour on a terminal."""
+"""Results and tables as text, in colour on a terminal."""
 
 import io
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import rich.table
 from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from ivstack.tables.model import estimator_name, findings, heading, make_table, note
+from ivstack.tables import job, notes
+from ivstack.tables.model import Cell, Panel, Sheet, Table, estimator_name, single
 from ivstack.tables.numbers import confidence_set, percent
 from ivstack_schemas.result import STACKING, Analysis, Result
+from ivstack_schemas.spec import Spec
 
 _COLOURS = {"identified": "green", "weak": "yellow", "collapsed": "red", "poor fit": "yellow"}
 
 
-def render(result: Result) -> str:
-    show(result, text := io.StringIO())
-    return text.getvalue().rstrip()
+def console(file: io.StringIO | None = None) -> Console:
+    """The terminal, or plain text in `file`."""
+    plain: dict[str, Any] = {"width": 100, "force_terminal": False, "force_jupyter": False}
+    return Console(file=file, markup=False, highlight=False, emoji=False, **plain if file else {})
 
 
-def show(result: Result, file: io.StringIO | None = None) -> None:
-    plain: dict[str, Any] = (
-        {"width": 100, "force_terminal": False, "force_jupyter": False} if file else {}
-    )
-    console = Console(file=file, markup=False, highlight=False, emoji=False, **plain)
+def captured(show: Callable[[Console], None]) -> str:
+    show(console(file := io.StringIO()))
+    return file.getvalue().rstrip()
+
+
+def show_result(spec: Spec, result: Result, console: Console) -> None:
     for label, analysis in result.analyses():
-        status = analysis.verdict.status
-        verdict = heading(analysis)
+        verdict = notes.heading(analysis)
         colour = _COLOURS.get(verdict, "yellow")
         title = "Verdict" if analysis is result else f"Check ({label})"
         console.print(Text.assemble((f"{title}: ", "bold"), (verdict, f"bold {colour}")))
         console.print(_printable(analysis.verdict.message))
-        for row in (row for row in analysis.estimates if row.estimator == STACKING):
-            console.print(_table(analysis, row.treatment))
-            if status != "collapsed" and row.first_stage:
+        for row in notes.stack(analysis.estimates):
+            console.print(_table(_with_status(analysis, row.treatment)))
+            if analysis.verdict.status != "collapsed" and row.first_stage:
                 level, spans = percent(result.confidence_level), confidence_set(row.anderson_rubin)
                 console.print(f"The stack's {level} Anderson-Rubin set: {spans}\n")
-    for finding in findings(result):
-        console.print(finding)
-    console.print(_printable(f"{note(result)} {result.rows_dropped:,} dropped."))
+        if analysis is result and result.groups:
+            for name in spec.treatments:
+                table = job.by_level(result.groups, name)
+                console.print(_table(replace(table, corner=table.title)))
+    for finding in notes.findings(result):
+        console.print(_printable(finding))
+    console.print(_printable(" ".join([*notes.method(spec, result), *notes.size(result)])))
     for warning in result.warnings:
         console.print(_printable(f"Note: {warning}"))
+
+
+def show_sheet(sheet: Sheet, console: Console) -> None:
+    for table in sheet.tables:
+        console.print(_printable(table.title), style="bold")
+        console.print(_table(table, "\n"))
+    for note in [*sheet.notes, *(f"{mark}: {it}." for mark, it in sheet.legend.items())]:
+        console.print(_printable(note))
 
 
 def _printable(text: str) -> str:
@@ -49,19 +66,43 @@ def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
-def _table(analysis: Analysis, treatment: str) -> Table:
-    model = make_table(f"Effect of {treatment}", treatment, [("", analysis)])
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.add_column(_printable(model.title), overflow="fold")
-    for title in model.headings:
-        table.add_column(title, justify="right", overflow="fold")
-    table.add_column("Status", no_wrap=True)
-    for name, line in model.rows:
-        marks = line[0].marks or ("identified",)
-        table.add_row(
-            _printable(name),
-            *(f"{cell.value} {cell.error}".strip() for cell in line),
-            Text(", ".join(marks), _COLOURS[marks[0]]),
-            style="bold" if name == estimator_name(STACKING) else None,
+def _with_status(analysis: Analysis, treatment: str) -> Table:
+    table = job.by_estimator("", treatment, [("", analysis)])
+    rows = [
+        (
+            name,
+            [
+                replace(first, marks=()),
+                *rest,
+                Cell("identified" * (not first.marks), "", first.marks),
+            ],
         )
-    return table
+        for name, (first, *rest) in table.panels[0].rows
+    ]
+    header = [table.header[0] + single("Status")]
+    return Table("", f"Effect of {treatment}", header, [Panel("", rows)])
+
+
+def _table(table: Table, gap: str = " ") -> rich.table.Table:
+    drawn = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    drawn.add_column(_printable(table.corner), overflow="fold")
+    for column in table.headings():
+        title = "\n".join(map(_printable, column))
+        drawn.add_column(title, justify="left" if title == "Status" else "right", overflow="fold")
+    for panel in table.panels:
+        if panel.title:
+            drawn.add_row(_printable(panel.title), style="italic")
+        for name, line in panel.rows:
+            drawn.add_row(
+                "  " * bool(panel.title) + _printable(name),
+                *(_cell(cell, gap) for cell in line),
+                style="bold" if name == estimator_name(STACKING) else None,
+            )
+        drawn.add_section()
+    return drawn
+
+
+def _cell(cell: Cell, gap: str) -> Text:
+    parts = [_printable(cell.value) + cell.stars, cell.error, ", ".join(cell.marks)]
+    colour = _COLOURS.get(cell.marks[0] if cell.marks else cell.value, "")
+    return Text(gap.join(filter(None, parts)), colour)

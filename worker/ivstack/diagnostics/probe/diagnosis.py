@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ivstack.arrays import Index, Vector
+from ivstack.arrays import Index, Mask, Vector
 from ivstack.data.cells import Cells, Controls
 from ivstack.data.folds import can_train, draw_folds
 from ivstack.data.sample import Sample
@@ -33,8 +33,10 @@ def diagnose(
     forbidden: Sets,
     logistic: bool,
     seed: int,
+    inside: Mask | None = None,
 ) -> Diagnosis:
-    rows = draw_rows(sample, seed)
+    """Within the rows `inside`, a column that is linear in the controls has collapsed too."""
+    rows = draw_rows(sample, seed, inside)
     if not can_train(rows, sample.units):
         return Diagnosis(ratio=1, collapsed=[], controls=[], cure=[])
     unit = np.arange(len(rows)) if sample.units is None else sample.units[rows]
@@ -57,6 +59,8 @@ def diagnose(
         probe = _Probe(
             sampled, (values[rows] - values.mean()) / values.std(), unit, absorber, logistic, seed
         )
+        if inside is not None and probe.whole.is_linear:
+            continue
         found = probe.judge(forbidden)
         ratios.append(found.ratio)
         suspects.update(found.names)
@@ -66,7 +70,7 @@ def diagnose(
             culprits.update(smallest)
             cure = None if cure is None else probe.cure(smallest, cure)
     return Diagnosis(
-        ratio=min(ratios),
+        ratio=min(ratios, default=0) if len(ratios) == len(instruments) or not logistic else 0,
         collapsed=collapsed,
         controls=sorted(culprits or suspects),
         cure=cure if collapsed and cure else [],
@@ -85,7 +89,7 @@ class _Probe:
     ) -> None:
         self._controls, self._unit, self._seed = controls, unit, seed
         self._trained_on = partial(Rebuilder, controls, instrument, unit, absorber, logistic)
-        self._whole = self._trained_on(np.ones(len(unit), bool))
+        self.whole = self._trained_on(np.ones(len(unit), bool))
 
     @cached_property
     def _fold(self) -> Index:
@@ -94,7 +98,7 @@ class _Probe:
     def judge(self, sets: Sets) -> Rebuilt:
         """The fit on all rows, or its held-out ratio if that does not confirm a collapse."""
         forbidden = forbidden_pairs(sets, self._controls.names)
-        found = self._whole.rebuild(self._controls.names, forbidden)
+        found = self.whole.rebuild(self._controls.names, forbidden)
         if found.ratio >= COLLAPSED:
             return found
         left, linear = 0.0, 0.0
@@ -115,7 +119,7 @@ class _Probe:
             for chunk in [names[at : at + size] for at in range(0, len(names), size)]:
                 rest = [name for name in names if name not in chunk]
                 if rest != names:
-                    found = self._whole.rebuild(rest, forbidden)
+                    found = self.whole.rebuild(rest, forbidden)
                     names = found.names if found.ratio < COLLAPSED else names
         return names
 

@@ -52,6 +52,7 @@ class Rebuilder:
         linear = self._absorb(linear)
         self._linear = orthonormalizer(linear * train, errors).T @ linear
         self.linear_residual = self._project_out(self._linear, self._absorb(instrument[None])[0])
+        self._varies = self._squares(self.linear_residual) > 1e-20 * self._squares(instrument)
 
     def rebuild(self, names: Sequence[str], forbidden: Pairs) -> Rebuilt:
         """Add candidates over `names` for as long as one pays for its parameters, as in BIC."""
@@ -61,8 +62,7 @@ class Rebuilder:
         basis, residual = self._linear, self.linear_residual
         start, spent, ratio = self._squares(residual), 0, 1.0
         used: set[str] = set()
-        varies = start > 1e-20 * self._squares(self._instrument)
-        for step in range(MAX_STEPS if names and varies else 0):
+        for step in range(MAX_STEPS if names and self._varies else 0):
             search = Search(
                 controls, forbidden, self._instrument, residual, self._train, self._logistic
             )
@@ -84,6 +84,11 @@ class Rebuilder:
             if ratio < COLLAPSED / 2:
                 break
         return Rebuilt(ratio, sorted(used), residual)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the linear fit is exact, and not just for want of rows."""
+        return not self._varies and self._room >= 5
 
     @property
     def _room(self) -> float:

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ivstack.tables.model import estimator_name
+from ivstack.tables.notes import stack
 from ivstack.tables.numbers import percent
-from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Propensities
+from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Groups, Propensities
 
 _COLOURS = {"identified": "#1d5f8a", "weak": "#a86500", "collapsed": "#b3261e"}
 _MARKERS = {"identified": "o", "weak": "D", "collapsed": "X"}  # Print may be in grey.
@@ -21,11 +22,15 @@ _WILD = 4
 warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 
-def forest(rows: list[Estimate]) -> str:
-    """Each estimator's interval against that of 2SLS, if there is one."""
-    figure, axes = _axes(
-        [estimator_name(row.estimator) for row in rows], [row.poor_fit for row in rows]
-    )
+def by_level(groups: Groups, treatment: str) -> str:
+    rows = [r for x in groups.levels for r in stack(x.estimates) if r.treatment == treatment]
+    return forest(rows, [str(level.value) for level in groups.levels])
+
+
+def forest(rows: list[Estimate], labels: list[str] | None = None) -> str:
+    """Each row's interval against that of 2SLS, if there is one."""
+    labels = labels or [estimator_name(row.estimator) for row in rows]
+    figure, axes = _axes(labels, [row.poor_fit for row in rows])
     spans = {
         at: (row.confidence_interval.lower or 0, row.estimate, row.confidence_interval.upper or 0)
         for at, row in enumerate(rows)

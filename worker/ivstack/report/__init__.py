@@ -6,7 +6,7 @@ from threading import Lock
 from jinja2 import ChoiceLoader, PackageLoader
 
 from ivstack.diagnostics.verdict import lacks_overlap
-from ivstack.tables import html, numbers
+from ivstack.tables import html, job, model, notes, numbers
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
 
@@ -18,12 +18,15 @@ _DRAWING = Lock()  # Matplotlib is not thread-safe.
 
 def report(spec: Spec, result: Result) -> str:
     with _DRAWING:
-        from ivstack_service.report import plots  # Slow to load, and often not needed.
+        from ivstack.report import plots  # Slow to load, and often not needed.
 
         return _TEMPLATES.get_template("report.html").render(
             spec=spec,
             spec_json=_compact_json(spec),
             result=result,
+            tables=job.sheet(spec, result),
+            model=model,
+            notes=notes,
             numbers=numbers,
             plots=plots,
             lacks_overlap=lacks_overlap,

@@ -1,0 +1,129 @@
+"""What every view says of a result: how it was made, what else it found, what to beware of."""
+
+from collections.abc import Iterator, Sequence
+
+from ivstack.tables.model import Mark, marks
+from ivstack.tables.numbers import confidence_set, number, p_value, percent, with_error
+from ivstack_schemas.models import MODEL_SPECS
+from ivstack_schemas.result import STACKING, Analysis, Estimate, Result
+from ivstack_schemas.spec import Spec
+
+
+def stack(rows: Sequence[Estimate]) -> list[Estimate]:
+    return [row for row in rows if row.estimator == STACKING]
+
+
+def heading(analysis: Analysis) -> str:
+    """The verdict in a few words."""
+    poor = any(row.poor_fit for row in stack(analysis.estimates))
+    return analysis.verdict.status + ", but poorly fitted" * poor
+
+
+def everything(spec: Spec, result: Result) -> list[str]:
+    found = [*method(spec, result), *size(result), *findings(result), *doubts(result)]
+    return found + anderson_rubin(result) + result.warnings
+
+
+def method(spec: Spec, result: Result) -> Iterator[str]:
+    yield f"Model: {spec.traits.title}."
+    if spec.instruments:
+        yield f"Instruments: {listed(spec.instruments)}."
+    kind = ["Robust", "Clustered", "Two-way clustered"][len(spec.cluster_names)]
+    by = f", by {' and '.join(spec.cluster_names)}," if spec.cluster else ""
+    yield f"{kind} standard errors{by} in brackets."
+    if spec.weights:
+        yield f"Weighted by {spec.weights}."
+    tests = [f"{name} in {values}" for name, values in spec.subset.items()]
+    if spec.where:
+        tests.insert(0, f"({spec.where})" if tests else spec.where)
+    if tests:
+        yield f"Filter: {' and '.join(tests)}, leaving out {result.rows_outside_subset:,} rows."
+    if result.rows_dropped:
+        counts = listed([f"{n:,} in {name}" for name, n in result.rows_dropped_by_column.items()])
+        reason = "a missing or undefined value" + ", or a zero weight" * bool(spec.weights)
+        yield f"{result.rows_dropped:,} rows dropped for {reason} ({counts})."
+    if sets := spec.forbidden_interactions:
+        yield f"Kept apart: {listed([' and '.join(each) for each in sets])}."
+    splits = f"the median of {spec.repetitions} splits" if spec.repetitions > 1 else "one split"
+    yield f"Cross-fitted on {spec.folds} folds, with {splits}."
+    for row in stack(result.headline or []):
+        if len(each := [r.estimate for r in row.repetitions if r.estimate is not None]) > 1:
+            low, high = number(min(each)), number(max(each))
+            yield f"Over the repetitions, the effect of {row.treatment} runs from {low} to {high}."
+
+
+def size(result: Result) -> Iterator[str]:
+    rows = f"{result.rows_used:,} rows"
+    if len(result.clusters_by_column) > 1:
+        counts = " and ".join(f"{n:,} of {name}" for name, n in result.clusters_by_column.items())
+        yield f"{rows} in clusters: {counts}."
+    else:
+        yield f"{rows} in {result.clusters:,} clusters." if result.clusters else f"{rows}."
+    if effects := [f"{effect.name} ({effect.levels:,})" for effect in result.fixed_effects]:
+        yield f"Fixed effects: {', '.join(effects)}."
+    if result.rows_singleton:
+        yield f"{result.rows_singleton:,} singletons dropped."
+
+
+def findings(result: Result) -> Iterator[str]:
+    """What the result says besides the effect, in a sentence each."""
+    for row in (row for row in result.ols if row.estimate is not None):
+        both = " ".join(with_error(row.estimate, row.std_error))
+        yield f"Least squares with linear controls gives {both} for {row.treatment}."
+    if compliers := result.compliers:
+        share, error = with_error(compliers.share, compliers.std_error)
+        yield f"The share of compliers is {share} {error}."
+    if (value := result.robustness_value) is not None:
+        traits = MODEL_SPECS[result.model]
+        source, effect = traits.source, "reduced form" if traits.instrumented else "effect"
+        yield (
+            f"To explain the {effect} away, an omitted confounder would have to account for "
+            f"{number(100 * value)}% of the variation that the controls leave in both the outcome "
+            f"and the {source} (the robustness value)."
+        )
+    if (groups := result.groups) and groups.p_value is not None:
+        weak = any(r.status != "identified" for x in groups.levels for r in stack(x.estimates))
+        yield (
+            f"Test that the effects by {groups.column} are equal: p "
+            f"{'= ' * (groups.p_value >= 0.001)}{p_value(groups.p_value)}"
+            f"{', but not every level is identified' * weak}."
+        )
+
+
+def doubts(result: Result) -> list[str]:
+    """The verdict, unless it is sound."""
+    return [] if heading(result) == "identified" else [result.verdict.message]
+
+
+def anderson_rubin(result: Result) -> list[str]:
+    """The sets to report in place of weak estimates."""
+    return [
+        f"The stack's {percent(result.confidence_level)} Anderson-Rubin set for {row.treatment}: "
+        f"{confidence_set(row.anderson_rubin)}."
+        for row in result.headline or []
+        if row.first_stage and result.verdict.status == "weak"
+    ]
+
+
+def legend(rows: Sequence[Estimate], specs: Sequence[Spec]) -> dict[Mark, str]:
+    used, models = {mark for row in rows for mark in marks(row)}, [spec.traits for spec in specs]
+    causes = ["the arms overlap too little"] * any(model.has_arms for model in models)
+    if not all(model.instrumented for model in models):
+        causes.append("too few rows or clusters carry the treatment for this standard error")
+    if any(model.instrumented for model in models):
+        causes.append(
+            "the first stage is too weak for this standard error; use the Anderson-Rubin set"
+        )
+    sources = " or ".join(sorted({model.source for model in models}))
+    meanings: dict[Mark, str] = {
+        "weak": ", or ".join(causes),
+        "collapsed": f"the controls determine the {sources}, and the number is noise",
+        "poor fit": "it fits the controls too poorly for its estimate to be relied on",
+    }
+    return {mark: meaning for mark, meaning in meanings.items() if mark in used}
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"

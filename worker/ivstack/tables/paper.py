@@ -1,0 +1,176 @@
+"""Jobs side by side, a column each, as in a paper."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from math import inf
+
+from scipy.special import stdtr
+
+from ivstack.tables import notes
+from ivstack.tables.job import f_cell, main_rows, set_cell
+from ivstack.tables.model import Cell, Mark, Panel, Row, Sheet, Table, estimator_name, marks, single
+from ivstack.tables.numbers import p_value, percent, with_error
+from ivstack_schemas.resources import TableOptions
+from ivstack_schemas.result import TWO_SLS, Coefficient, Estimate, LeastSquares, Result
+from ivstack_schemas.spec import Spec
+
+Job = tuple[Spec, Result]
+STARS = {"*": 0.1, "**": 0.05, "***": 0.01}
+MOST_INSTRUMENTS = 5
+"""Beyond these, a job's first stage is shown by its F alone."""
+
+_PANELS = ["OLS", "First stage", "Reduced form", "2SLS", "Stacking"]
+
+
+def sheet(jobs: Sequence[Job], options: TableOptions) -> Sheet:
+    options.check(len(jobs))
+    columns = [_Column(spec, result, options) for spec, result in jobs]
+    numbers = [f"({at})" for at in range(1, len(jobs) + 1)]
+    outcomes = [column.label(column.spec.outcome) for column in columns]
+    title, header, above = "Effects", [single(*numbers)], list[Row]()
+    if len(set(outcomes)) == 1:
+        title = f"Effects on {outcomes[0]}"
+    elif options.titles:
+        above = [("Outcome", list(map(Cell, outcomes)))]
+    if titles := options.titles or outcomes * (len(set(outcomes)) > 1):
+        header.append([(text, len(list(same))) for text, same in groupby(titles)])
+
+    estimates = [dict(column.estimates()) for column in columns]
+    names = dict.fromkeys(panel for own in estimates for panel in own)
+    panels = [
+        Panel(name, _rows([own.get(name, {}) for own in estimates]))
+        for name in sorted(names, key=[*_PANELS, *names].index)
+    ]
+    weak = any(column.result.verdict.status == "weak" for column in columns)
+    means = "Outcome's mean", [Cell.of(c.result.outcome_mean, options.digits) for c in columns]
+    counts = _rows([dict(column.counts()) for column in columns])
+    panels += [
+        Panel("", [*above, means]),
+        Panel("Fixed effects", _included([column.effects for column in columns])),
+        Panel("Controls", _included([column.controls for column in columns])),
+        Panel("", counts + _rows([dict(column.strength(weak)) for column in columns])),
+    ]
+    table = Table(title, "", header, [panel for panel in panels if panel.rows])
+    legend = notes.legend([row for c in columns for row in c.marked()], [c.spec for c in columns])
+    remarks = list(_remarks([list(column.remarks()) for column in columns]))
+    if options.stars:
+        remarks.append(", ".join(f"{stars} p < {p}" for stars, p in STARS.items()) + ".")
+    return Sheet([table], remarks, legend)
+
+
+class _Column:
+    def __init__(self, spec: Spec, result: Result, options: TableOptions) -> None:
+        self.spec, self.result, self._options = spec, result, options
+        labels = options.labels
+        self._labels = labels if isinstance(labels, dict) else result.labels if labels else {}
+        self._rows = main_rows(result.estimates)
+        self.effects = list(map(self.label, spec.fixed_effects))
+        self.controls = list(map(self.label, spec.controls))
+
+    def label(self, name: str) -> str:
+        return self._labels.get(name, name)
+
+    def estimates(self) -> Iterator[tuple[str, dict[str, Cell]]]:
+        """Each panel's cells. The first stage and the reduced form are those of 2SLS."""
+        yield "OLS", {self.label(row.treatment): self._cell(row) for row in self.result.ols}
+        linear = [row for row in self._rows if row.estimator == TWO_SLS]
+        stages = [
+            (row.treatment, row.first_stage.coefficients) for row in linear if row.first_stage
+        ]
+        if stages and len(stages[0][1]) <= MOST_INSTRUMENTS:
+            first: dict[str, Cell] = {}
+            for name, slopes in stages:
+                first |= self._slopes(slopes, f", for {self.label(name)}" * (len(stages) > 1))
+            yield "First stage", first
+            if form := linear[0].reduced_form:
+                yield "Reduced form", self._slopes(form.coefficients, "")
+        for name, rows in groupby(self._rows, lambda row: estimator_name(row.estimator)):
+            yield name, {self.label(row.treatment): self._effect(row) for row in rows}
+        if groups := self.result.groups:
+            cells, several = {}, len(self.spec.treatments) > 1
+            for level in groups.levels:
+                for row in notes.stack(level.estimates):
+                    name = f"{level.value}" + f", {self.label(row.treatment)}" * several
+                    cells[name] = self._effect(row)
+                    if row.status == "weak" and row.first_stage:
+                        cells[f"{name}: Anderson-Rubin set"] = set_cell(row)
+            cells["All equal, p"] = Cell(p_value(groups.p_value), numbers=(groups.p_value,))
+            yield f"Stacking, by {self.label(groups.column)}", cells
+
+    def counts(self) -> Iterator[tuple[str, Cell]]:
+        yield "Rows", Cell.count(self.result.rows_used)
+        if self.result.rows_singleton:
+            yield "Singletons dropped", Cell.count(self.result.rows_singleton)
+        if self.result.clusters:
+            yield "Clusters", Cell.count(self.result.clusters)
+
+    def strength(self, with_sets: bool) -> Iterator[tuple[str, Cell]]:
+        rows = [row for row in self._rows if row.first_stage and row.status != "collapsed"]
+        own = {
+            n: f", {self.label(n)}" * (len(self.spec.treatments) > 1) for n in self.spec.treatments
+        }
+        for row in rows:
+            yield f"F, {estimator_name(row.estimator)}{own[row.treatment]}", f_cell(row)
+        for row in notes.stack(rows) * with_sets:
+            level = percent(self.result.confidence_level)
+            yield f"{level} Anderson-Rubin set{own[row.treatment]}", set_cell(row)
+
+    def marked(self) -> list[Estimate]:
+        levels = self.result.groups.levels if self.result.groups else []
+        return self._rows + [row for level in levels for row in notes.stack(level.estimates)]
+
+    def remarks(self) -> Iterator[str]:
+        yield from notes.method(self.spec, self.result)
+        yield from notes.doubts(self.result)
+        yield from self.result.warnings
+
+    def _slopes(self, slopes: list[Coefficient], suffix: str) -> dict[str, Cell]:
+        return {self.label(slope.instrument) + suffix: self._cell(slope) for slope in slopes}
+
+    def _effect(self, row: Estimate) -> Cell:
+        if row.status == "collapsed":  # Its number is noise, which a paper must not print.
+            return Cell("n/a", marks=marks(row), numbers=(None, None))
+        return self._cell(row, marks(row), row.p_value)
+
+    def _cell(
+        self,
+        row: Estimate | Coefficient | LeastSquares,
+        marks: tuple[Mark, ...] = (),
+        p: float | None = None,
+    ) -> Cell:
+        value, error = with_error(row.estimate, row.std_error, self._options.digits)
+        cell = Cell(value, error, marks, numbers=(row.estimate, row.std_error))
+        if "weak" in marks or not (self._options.stars and row.estimate and row.std_error):
+            return cell
+        freedom = (self.result.clusters or inf) - 1
+        p = 2 * stdtr(freedom, -abs(row.estimate / row.std_error)) if p is None else p
+        return replace(cell, stars="*" * sum(p < level for level in STARS.values()))
+
+
+def _rows(columns: Sequence[dict[str, Cell]]) -> list[Row]:
+    labels = dict.fromkeys(label for column in columns for label in column)
+    return [(label, [column.get(label, Cell()) for column in columns]) for label in labels]
+
+
+def _where(columns: Sequence[Sequence[str]]) -> dict[tuple[bool, ...], list[str]]:
+    """The items, gathered by the columns that have them."""
+    found, sets = defaultdict(list), list(map(set, columns))
+    for item in dict.fromkeys(item for column in columns for item in column):
+        found[tuple(item in each for each in sets)].append(item)
+    return found
+
+
+def _included(columns: Sequence[Sequence[str]]) -> list[Row]:
+    return [
+        (notes.listed(names, 3), [Cell("Yes" if it else "No") for it in has])
+        for has, names in _where(columns).items()
+    ]
+
+
+def _remarks(columns: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Those on every column come first, and the others name theirs."""
+    for has, sentences in sorted(_where(columns).items(), key=lambda item: not all(item[0])):
+        numbers = ", ".join(f"({at})" for at, it in enumerate(has, 1) if it)
+        yield f"{numbers}: " * (not all(has)) + " ".join(sentences)
