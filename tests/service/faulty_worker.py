@@ -24,14 +24,14 @@ FAULTS = {
 }
 
 
-def faulty_step(plan, fits, run_step=tasks.run_step):
+def faulty_step(fits, run_step=tasks.run_step):
     for fit in (fit for fit in fits if isinstance(fit, tasks.Fit)):
         if fit.nuisance.target == "y" and fit.learner.name in FAULTS:
             with Path(sys.argv[1]).open("a") as journal:
                 print(f"{fit.learner.name},{fit.split}", file=journal)
             if fit.split == 0:
                 FAULTS[fit.learner.name]()
-    return run_step(plan, fits)
+    return run_step(fits)
 
 
 tasks.run_step = faulty_step

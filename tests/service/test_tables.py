@@ -14,7 +14,7 @@ from benchmarks.harness import IVSTACK, environment
 from ivstack import local
 from ivstack.crossfit.plan import Fit
 from ivstack.report import report
-from tests.support import OLS, compile_latex, inline, problem, row, run, study
+from tests.support import EVERY_KIND, OLS, compile_latex, inline, problem, row, run, study
 
 ODD = r"=a|b_% <script>x</script> \input{z}"
 SPECS = [
@@ -123,9 +123,9 @@ def test_every_door_gives_the_same_table(service, table, tmp_path):
 def test_a_list_of_specs_runs_shared_fits_once(monkeypatch):
     fits, run_step = [], local.run_step
 
-    def counted(plan, tasks):
+    def counted(tasks):
         fits.extend(task.nuisance.target for task in tasks if isinstance(task, Fit))
-        return run_step(plan, tasks)
+        return run_step(tasks)
 
     monkeypatch.setattr(local, "run_step", counted)
     specs = [{"formula": f"{outcome} ~ a + c | d ~ z"} for outcome in ("y", "d2")]
@@ -136,6 +136,26 @@ def test_a_list_of_specs_runs_shared_fits_once(monkeypatch):
     with pytest.raises(ivstack.ProblemError, match=r"^Spec 2: .*'nope'"):
         ivstack.estimate(study(), [specs[0], {"formula": "nope ~ a | d ~ z"}])
     assert not fits
+
+
+def test_jobs_that_are_fitted_together_keep_their_digits():
+    frame = study().assign(e=lambda f: 1 * (f.z > 0), t=lambda f: 1 * (f.d > 0))
+    specs = [
+        {"formula": "y ~ a + c | d ~ z"},
+        {"formula": "v ~ a + c | d ~ z", "derived": {"v": "1000 * y"}},
+        {"formula": "v ~ a + c | d ~ z", "derived": {"v": "d2"}, "learners": EVERY_KIND},
+        {"formula": "y ~ a + v | d ~ z", "derived": {"v": "c^2"}},
+        {"formula": "y ~ a + v | d ~ z", "derived": {"v": "c^3"}},
+        {"formula": "y ~ a + c | d ~ z", "weights": "w"},
+        {"formula": "y ~ a + c | g | d ~ z"},
+        {"formula": "d2 ~ a + c | g | d ~ z"},
+        {"formula": "y ~ a + c | d ~ z", "model": "flexible_iv"},
+        {"formula": "y ~ a | d ~ z + c", "model": "flexible_iv"},
+        {"formula": "y ~ a + c | t ~ e", "model": "late"},
+        {"formula": "d2 ~ a + c | b ~ e", "model": "late"},
+    ]
+    together = ivstack.estimate(frame, specs, folds=2)
+    assert together == [ivstack.estimate(frame, spec, folds=2) for spec in specs]
 
 
 def test_every_view_says_how_the_result_was_made_and_what_to_beware_of(tmp_path):

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import count
+from typing import Any, TypeVar
 
 import pandas as pd
-from cachetools import LRUCache
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from ivstack.crossfit.fitting import fitting_conditions, run_step
-from ivstack.crossfit.keys import Keys, digest
+from ivstack.crossfit.keys import digest
+from ivstack.crossfit.merging import merge
 from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Plan, Task
 from ivstack.data.table import Table
@@ -22,52 +24,45 @@ from ivstack.study import Study
 from ivstack_schemas.problem import numbered
 from ivstack_schemas.spec import Spec
 
-SHARED_BYTES = 2**30
-"""What is kept of one job's fits for the jobs after it."""
+ROWS = 20_000_000
+"""Jobs are fitted together, and share work, until their rows come to this."""
+
+Value = TypeVar("Value")
 
 
 def run(table: Table, specs: Sequence[Spec]) -> list[Study]:
     """Every spec is checked before any is fitted."""
-    with fitting_conditions(), progress_bar(len(specs)) as progress:
-        plans = []
-        for at, spec in enumerate(specs):
+    pool = ThreadPoolExecutor(cpu_count(), initializer=threadpool_limits, initargs=(1,))
+    studies: list[Study] = []
+
+    def each(work: Callable[[Any], Value], items: Sequence[object]) -> list[Value]:
+        """`items` belong to the jobs from the first unfinished one on."""
+
+        def one(at: int, item: object) -> Value:
             with numbered(at, len(specs)):
-                plans.append(Plan(prepare(table, spec)))
-        shared = LRUCache[str, bytes](SHARED_BYTES, getsizeof=len) if len(specs) > 1 else None
-        pool = ThreadPoolExecutor(cpu_count(), initializer=threadpool_limits, initargs=(1,))
+                return work(item)
+
+        return list(pool.map(one, count(len(studies)), items))
+
+    with fitting_conditions(), progress_bar(len(specs)) as progress:
         try:
-            studies = []
-            for at in range(len(specs)):
-                plan = plans.pop(0)
-                with numbered(at, len(specs)):
-                    outputs = _fit(plan, pool, shared, lambda share, at=at: progress(at + share))
-                    studies.append(_study(table, plan, outputs))
-            return studies
+            designs = each(partial(prepare, table), specs)
+            while designs:
+                size = max(ROWS // max(design.sample.size for design in designs), 1)
+                plans, designs = each(Plan, designs[:size]), designs[size:]
+                steps, stand_in = merge(plans)
+                encoded: dict[Task, bytes] = {}
+                for done, step in enumerate(pool.map(run_step, steps), 1):
+                    encoded |= step
+                    progress(len(studies) + len(plans) * done / len(steps))
+                encoded |= {task: encoded[same] for task, same in stand_in.items()}
+                studies += each(partial(_study, table, Outputs(encoded.__getitem__)), plans)
         finally:
             pool.shutdown(cancel_futures=True)
+    return studies
 
 
-def _fit(
-    plan: Plan,
-    pool: ThreadPoolExecutor,
-    shared: LRUCache[str, bytes] | None,
-    progress: Callable[..., object],
-) -> Outputs:
-    keys: dict[Task, str] = {}
-    if shared is not None:
-        named = Keys(plan)
-        keys = {task: named[task] for step in plan.steps for task in step}
-    encoded = {task: shared[key] for task, key in keys.items() if shared and key in shared}
-    steps = [new for step in plan.steps if (new := [t for t in step if t not in encoded])]
-    for done, step in enumerate(pool.map(partial(run_step, plan), steps), 1):
-        encoded |= step
-        progress(done / len(steps))
-    if shared is not None:
-        shared.update({key: encoded[task] for task, key in keys.items()})
-    return Outputs(encoded.__getitem__)
-
-
-def _study(table: Table, plan: Plan, outputs: Outputs) -> Study:
+def _study(table: Table, outputs: Outputs, plan: Plan) -> Study:
     design, residuals = plan.design, None
     columns = table.read(sorted(design.columns))
     hashes = (pd.util.hash_pandas_object(c.values, index=False) for c in columns.values())

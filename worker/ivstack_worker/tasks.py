@@ -98,7 +98,7 @@ class Runner:
 def _fit(lease: Lease, planned: Planned, computed: dict[Task, bytes]) -> None:
     keys = {task: planned.keys[task] for task in planned.plan.steps[int(lease.step)]}
     known = dict(zip(keys, lease.recall(keys.values()), strict=True)) | computed
-    computed |= run_step(planned.plan, [task for task in keys if not known[task]])
+    computed |= run_step([task for task in keys if not known[task]])
     lease.write_outputs({keys[task]: value for task, value in (known | computed).items()})
     fits = [task in computed for task in keys if isinstance(task, Fit)]
     lease.fitted(run=fits.count(True), reused=fits.count(False))

@@ -1,4 +1,4 @@
-"""Running one step of a plan."""
+"""Running one step."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from ivstack.arrays import Index, Vector, renumber
 from ivstack.crossfit.outputs import Fitted, encode
-from ivstack.crossfit.plan import Fit, Plan, Probe, Task
+from ivstack.crossfit.plan import Fit, Probe, Task
 from ivstack.data.cells import Controls
 from ivstack.data.folds import TRAINING_STREAM
 from ivstack.design import Design
@@ -39,17 +39,18 @@ def fitting_conditions() -> Iterator[None]:
         yield
 
 
-def run_step(plan: Plan, tasks: Sequence[Task]) -> dict[Task, bytes]:
-    """The encoded outputs of `tasks`, which are all or some of one step."""
+def run_step(tasks: Sequence[Task]) -> dict[Task, bytes]:
+    """The encoded outputs of `tasks`, which share a step. They may be of several designs."""
     outputs: dict[Task, bytes] = {
-        task: encode(_probe(plan.design, task)) for task in tasks if isinstance(task, Probe)
+        task: encode(_probe(task)) for task in tasks if isinstance(task, Probe)
     }
     if fits := [task for task in tasks if isinstance(task, Fit)]:
-        outputs.update((fit, encode(fitted)) for fit, fitted in _fit(plan, fits).items())
+        outputs.update((fit, encode(fitted)) for fit, fitted in _fit(fits).items())
     return outputs
 
 
-def _probe(design: Design, probe: Probe) -> Diagnosis:
+def _probe(probe: Probe) -> Diagnosis:
+    design = probe.design
     if determined := design.baseline.determined:
         return Diagnosis(0, list(determined), sorted(set().union(*determined.values())), [])
     return diagnose(
@@ -63,11 +64,11 @@ def _probe(design: Design, probe: Probe) -> Diagnosis:
     )
 
 
-def _fit(plan: Plan, fits: list[Fit]) -> dict[Fit, Fitted]:
+def _fit(fits: list[Fit]) -> dict[Fit, Fitted]:
     direct = list(dict.fromkeys(fit.through or fit for fit in fits))
-    batch = _Batch(plan, direct[0])
-    targets = {name: batch.target(name) for name in {fit.nuisance.target for fit in direct}}
-    predictors = batch.train({fit: targets[fit.nuisance.target] for fit in direct})
+    batch = _Batch(direct[0])
+    target = cache(batch.target)  # Learners tell a shared target by its identity.
+    predictors = batch.train({fit: target(fit.design, fit.nuisance.target) for fit in direct})
     outputs = {fit: batch.output(fit, predictors[fit]) for fit in fits if not fit.through}
     fitted = {
         fit: predictors[fit.through].at(batch.training)[batch.training.cell]
@@ -75,7 +76,7 @@ def _fit(plan: Plan, fits: list[Fit]) -> dict[Fit, Fitted]:
         if fit.through
     }
     if fitted:
-        batch = _Batch(plan, next(iter(fitted)))
+        batch = _Batch(next(iter(fitted)))
         outputs |= {fit: batch.output(fit, each) for fit, each in batch.train(fitted).items()}
     return outputs
 
@@ -83,11 +84,11 @@ def _fit(plan: Plan, fits: list[Fit]) -> dict[Fit, Fitted]:
 class _Batch:
     """Fits that share the rows, the features, the constraints and the loss of `first`."""
 
-    def __init__(self, plan: Plan, first: Fit) -> None:
-        design, sample, nuisance = plan.design, plan.design.sample, first.nuisance
-        cells, split = design.cells(nuisance.features), plan.splits[first.repetition][first.split]
+    def __init__(self, first: Fit) -> None:
+        design, sample, nuisance = first.design, first.design.sample, first.nuisance
+        cells, split = design.cells(nuisance.features), first.splits[first.split]
         controls = cells.controls.only(first.learner.controls)
-        self._design, self._logistic = design, nuisance.kind == "probability"
+        self._logistic = nuisance.kind == "probability"
         self._rows = rows = split.train[design.in_arm(nuisance.train_on)[split.train]]
         trained, cell = renumber(cells.cell[rows])
         self.training = Training(
@@ -108,9 +109,9 @@ class _Batch:
         wanted = np.arange(controls.size) if sample.effects else self._wanted
         self._cells = _Cells(controls, wanted, trained)
 
-    def target(self, name: str) -> Vector:
-        offset, unit = self._scale(name)
-        return (self._design.targets[name].within[self._rows] - offset) / unit
+    def target(self, design: Design, name: str) -> Vector:
+        offset, unit = self._scale(design, name)
+        return (design.targets[name].within[self._rows] - offset) / unit
 
     def train(self, targets: dict[Fit, Vector]) -> dict[Fit, Predictor]:
         predictors = {
@@ -121,7 +122,7 @@ class _Batch:
         left = [fit for fit in targets if fit not in predictors]
         for kind in dict.fromkeys(KINDS[fit.learner.kind] for fit in left):
             own = [fit for fit in left if KINDS[fit.learner.kind] is kind]
-            units = (self._scale(fit.nuisance.target)[1] for fit in own)
+            units = (self._scale(fit.design, fit.nuisance.target)[1] for fit in own)
             requests = [
                 (f.learner.in_units_of(u), targets[f]) for f, u in zip(own, units, strict=True)
             ]
@@ -145,13 +146,11 @@ class _Batch:
             return Fitted(differences, expit(predictions))
         if self.training.effects:
             predictions = self._points.absorb_cells(predictions)[self._wanted]
-        offset, unit = self._scale(name)
-        return Fitted(
-            differences * unit / self._design.scales[name][1], offset + unit * predictions
-        )
+        offset, unit = self._scale(fit.design, name)
+        return Fitted(differences * unit / fit.design.scales[name][1], offset + unit * predictions)
 
-    def _scale(self, name: str) -> tuple[float, float]:
-        return (0.0, 1.0) if self._logistic else _offset_and_unit(*self._design.scales[name])
+    def _scale(self, design: Design, name: str) -> tuple[float, float]:
+        return (0.0, 1.0) if self._logistic else _offset_and_unit(*design.scales[name])
 
 
 def _offset_and_unit(mean: float, spread: float) -> tuple[float, float]:

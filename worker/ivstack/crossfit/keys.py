@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ivstack.crossfit.plan import Plan, Probe, Task
+from ivstack.crossfit.plan import Fit, Plan, Probe, Task
 
 _LIBRARIES = (
     "ivstack",
@@ -70,19 +70,25 @@ class Keys:
             return digest(
                 self._shared, controls, targets, task.forbidden_interactions, task.logistic, rows
             )
-        arm = task.nuisance.train_on
         return digest(
-            self._shared,
-            self._features(task.nuisance.features),
+            self.setting(task),
             self._targets[task.nuisance.target],
-            arm and (self._targets[arm.column], arm.value),
-            self._folds[task.repetition],
-            task.repetition,
-            task.split,
             sorted(task.forbidden),
             task.parameters,
             task.nuisance.kind,
             task.through and self[task.through],
+        )
+
+    def setting(self, fit: Fit) -> str:
+        """Of the rows and features that it is trained on and predicts."""
+        arm = fit.nuisance.train_on
+        return digest(
+            self._shared,
+            self._features(fit.nuisance.features),
+            arm and (self._targets[arm.column], arm.value),
+            self._folds[fit.repetition],
+            fit.repetition,
+            fit.split,
         )
 
     def _features(self, names: tuple[str, ...]) -> str:

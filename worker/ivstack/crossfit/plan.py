@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from ivstack.crossfit.splits import Splits
 from ivstack.design import Design
@@ -20,6 +21,8 @@ PROBE_SECONDS = 0.1
 class Fit:
     """One learner's predictions of one nuisance on one split. Scenarios share equal fits."""
 
+    design: Design
+    splits: Splits = field(compare=False)
     repetition: int
     split: int
     nuisance: Nuisance
@@ -36,6 +39,7 @@ class Fit:
 class Probe:
     """The search for a way to rebuild `targets` from the controls."""
 
+    design: Design
     targets: tuple[str, ...]
     forbidden_interactions: tuple[tuple[str, ...], ...]
     logistic: bool
@@ -56,19 +60,18 @@ class Plan:
             for fit in self._every_fit(scenario):
                 controls = design.cells(fit.nuisance.features).controls
                 cost = seconds(fit.learner, controls.size, controls.columns, fit.forbidden)
-                batches.setdefault(_batch(fit.through or fit), {})[fit] = cost
+                batches.setdefault(batch(fit), {})[fit] = cost
         for level in range(len(design.sample.groups.values) if design.sample.groups else 0):
             probe = self.probe(design.scenarios[0], level)
             batches[probe] = {probe: PROBE_SECONDS}
-        ordered = sorted(batches.values(), key=lambda batch: -sum(batch.values()))
-        self.steps = [list(batch) for batch in ordered]
+        ordered = sorted(batches.values(), key=lambda costs: -sum(costs.values()))
+        self.steps = [list(costs) for costs in ordered]
         """Tasks that share work, the longest step first."""
 
     def probe(self, scenario: Scenario, level: int | None = None) -> Probe:
         targets = self.design.model.identifying(scenario.roles)
-        return Probe(
-            targets, scenario.forbidden_interactions, self.design.spec.traits.has_arms, level
-        )
+        logistic = self.design.spec.traits.has_arms
+        return Probe(self.design, targets, scenario.forbidden_interactions, logistic, level)
 
     def fits(
         self, scenario: Scenario, repetition: int, nuisance: Nuisance, learner: Learner
@@ -81,8 +84,9 @@ class Plan:
         seeing = learner.model_copy(update={"controls": own})
         key = seeing.model_dump_json(exclude={"name"})
         wider = nuisance.through and self.fits(scenario, repetition, nuisance.through, learner)
+        make = partial(Fit, self.design, self.splits[repetition], repetition)
         return [
-            Fit(repetition, at, nuisance, forbidden, key, seeing, wider[at] if wider else None)
+            make(at, nuisance, forbidden, key, seeing, wider[at] if wider else None)
             for at in range(len(self.splits[repetition]))
         ]
 
@@ -93,7 +97,9 @@ class Plan:
                     yield from self.fits(scenario, repetition, nuisance, learner)
 
 
-def _batch(fit: Fit) -> Hashable:
+def batch(fit: Fit) -> Hashable:
+    """Fits with the same value, on the same rows, share work."""
+    fit = fit.through or fit
     kind, nuisance = KINDS[fit.learner.kind], fit.nuisance
     if (shared := kind.batch(fit.learner)) is None:
         return fit

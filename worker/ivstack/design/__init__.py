@@ -32,7 +32,7 @@ from ivstack_schemas.spec import Spec
 from ivstack_schemas.validation import parse
 
 
-@dataclass
+@dataclass(eq=False)
 class Design:
     """What takes a regression to know is worked out on first use, which the API never makes."""
 
