@@ -89,6 +89,7 @@ def test_the_resolved_spec_shows_the_roles_and_runs_again(frame):
         "controls": ["a", "a^2", "year", "year:b"],
         "fixed_effects": ["region^b"],
     }
+    assert estimate(frame, "y ~ a | I(c^2 > 1)^b | d ~ z").fixed_effects[0].levels == 4
     assert result.spec.categorical == ["year"]
     assert numbers(ivstack.estimate(frame, result.spec)) == numbers(result)
     squared = estimate(frame, "y ~ a + I(a * a) | d ~ z")
@@ -106,6 +107,7 @@ def test_with_no_instrument_the_treatments_may_be_named(frame):
     [
         ("y ~ a + (b + c)^2 | d ~ z", {}, "Write a power as"),
         ("y ~ a - 1 | d ~ z", {}, "(y ~ a - ▸1 | d ~ z): The intercept"),
+        ("y - d2 ~ a | d ~ z", {}, "To subtract"),
         ("y + d2 ~ a | d ~ z", {}, "one outcome"),
         ("y ~ a | d ~ z | g", {}, "in this order"),
         ("y ~ a/c | d ~ z", {}, "inside I()"),

@@ -63,6 +63,7 @@ def test_each_level_has_its_own_verdict():
     statuses = ["identified", "weak", "collapsed", "collapsed", "collapsed", "weak"]
     assert [each.status for each in stacks(result)] == statuses
     assert [stacks(result)[at].estimate for at in (2, 5)] == [None, None]
+    assert "no estimate where 'kind' is '2', '5'" in result.warnings[-1]
     assert (
         stacks(result)[1].first_stage.f_statistic < 10 < stacks(result)[0].first_stage.f_statistic
     )

@@ -121,7 +121,7 @@ class Evaluator:
                 return reduce(_both, map(self.truth, parts))
             case "disjunction":
                 return 1 - reduce(_both, (1 - self.truth(part) for part in parts))
-        raise ProblemError("bad_expression", "Text can only be compared with a column.")
+        raise ProblemError("bad_expression", "Text goes only beside a column, with ==, != or in.")
 
     def _as_numbers(self, column: Column) -> Vector:
         values, name = as_numbers(column).to_numpy(float, na_value=np.nan), column.values.name

@@ -1,7 +1,7 @@
 """A formula in fixest's order, rewritten as the spec's role fields and derived columns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import product
 
@@ -12,10 +12,11 @@ from ivstack.data.naming import unused
 from ivstack.data.syntax import Node, Source, branches, quote, tokens
 from ivstack.data.table import Table
 from ivstack_schemas.limits import Limits
+from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.spec import MAX_DERIVED, Spec
 from ivstack_schemas.validation import parse
 
-_CATEGORY = ("C", "factor", "as.factor")
+_CATEGORY = ("C", "i", "factor", "as.factor")
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,8 @@ class _Formula:
                 if sign == "-" and () in terms:
                     raise refusal(part, "The intercept cannot be removed.")
                 gone = set(map(frozenset, terms if sign == "-" else []))
+                if gone and gone.isdisjoint(map(frozenset, found)):
+                    raise refusal(part, "A minus removes a term. To subtract, write I(a - b).")
                 found = [t for t in self._distinct(part, found + terms) if frozenset(t) not in gone]
             return found
         if node.data in ("crossing", "interaction") or (effects and node.data == "raised"):
@@ -124,7 +127,10 @@ class _Formula:
                     node, "The intercept, 1, is always there, and no other number can be."
                 )
             return [()]
-        return [(self._factor(node),)]
+        factor = self._factor(node)
+        if effects and factor.expression:  # In their names, ^ joins the parts.
+            factor = replace(factor, name=factor.name.replace("^", "**"))
+        return [(factor,)]
 
     def _factor(self, node: Node) -> _Factor:
         parts, written = branches(node), self._source.of(node)
@@ -133,7 +139,7 @@ class _Formula:
             raise self._source.refusal(node, reason)
         if node.data == "call" and tokens(node)[0] in _CATEGORY:
             if len(parts) > 1:
-                raise self._source.refusal(node, "Write a combination of categories as C(a):C(b).")
+                raise self._source.refusal(node, "Write an interaction as C(a):b or C(a):C(b).")
             name = self._known.name_of(self._source, parts[0])
             inner = written.partition("(")[2][:-1].strip()
             return _Factor(name or inner, None if name else inner, categorical=True)
@@ -207,4 +213,6 @@ class _Formula:
         columns, kept = Derived(self._table, spec, self._limits).read([name])
         labels = as_labels(columns[name], name in spec.case_sensitive)
         labels = labels if kept is None else labels[kept == 1]
+        if labels.isna().all():
+            raise ProblemError("too_few_rows", f"Column '{name}' has no value in the rows kept.")
         return as_codes(labels.dropna(), columns[name].facts.type == "date")[1]

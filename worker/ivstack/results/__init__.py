@@ -47,6 +47,9 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
     stack = [row for row in main.estimates if row.estimator == STACKING]
     headline = [] if main.verdict.status == "collapsed" else stack
     stage = headline[0].first_stage if headline and design.arms else None
+    warnings, by_level = list(cautions(design, main, checks, missed)), None
+    if groups:
+        warnings += groups.cautions(by_level := groups.finish(main))
     return Result(
         **dict(main),
         model=design.spec.model,
@@ -57,7 +60,7 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
         ),
         compliers=stage and compliers(design, stage, analyst.take_up),
         ols=_least_squares(design),
-        groups=groups and groups.finish(main),
+        groups=by_level,
         outcome_mean=np.average(sample.values[design.spec.outcome], weights=sample.weights),
         labels=sample.labels,
         rows_used=sample.size,
@@ -79,7 +82,7 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
         ],
         confidence_level=design.spec.confidence_level,
         checks=checks,
-        warnings=list(cautions(design, main, checks, missed, bool(groups and groups.confounded))),
+        warnings=warnings,
         provenance=Provenance(data_sha256=data_sha256, versions=versions()),
     )
 

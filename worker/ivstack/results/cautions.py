@@ -10,11 +10,9 @@ from ivstack_schemas.result import STACKING, Analysis, Check
 FEW_CLUSTERS = 30
 
 
-def cautions(
-    design: Design, main: Analysis, checks: list[Check], missed: float, confounded: bool
-) -> Iterator[str]:
+def cautions(design: Design, main: Analysis, checks: list[Check], missed: float) -> Iterator[str]:
     """`missed` is the share of the stack's residual of the instrument, or else of the treatment,
-    that the probe explained. `confounded` says that `by` explains some of it."""
+    that the probe explained."""
     sample = design.sample
     yield from dict.fromkeys(sample.notes)
     yield from design.baseline.notes
@@ -45,11 +43,6 @@ def cautions(
         yield f"With only {count} clusters, the standard errors may be too small."
     if main.verdict.status == "collapsed":
         return
-    if confounded:
-        yield (
-            f"Do not rely on the effects by '{design.spec.by}': it predicts the "
-            f"{design.spec.traits.source} beyond the controls. Add it to them."
-        )
     if any(row.poor_fit for row in main.estimates if row.estimator == STACKING):
         yield "The learners fit poorly, so the headline may be biased. Add a more flexible learner."
     elif missed > 0.7:

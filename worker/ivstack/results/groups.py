@@ -1,7 +1,7 @@
 """Each level's effect, from the moments of the job's one cross-fit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +19,7 @@ from ivstack.inference.rank import independent, triangle_of
 from ivstack.inference.reduced_form import Moments, ReducedForm
 from ivstack.inference.two_stage import is_defined
 from ivstack.results.rows import Estimator
+from ivstack_schemas.problem import quoted
 from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Groups, Level
 
 IMBALANCE = 0.001
@@ -39,8 +40,7 @@ class Subgroups:
             for at in range(len(self._values))
         ]
         self._tests: list[float] = []
-        self.confounded = False
-        """Whether the column is an omitted control."""
+        self._confounded = False
 
     def add(self, estimator: Estimator, moments: Moments) -> None:
         own = [level.add(estimator, moments) for level in self._levels]
@@ -50,7 +50,7 @@ class Subgroups:
             arms = moments.weighting
             left = (arms.arm - arms.propensity)[None] if arms else moments.instruments
             least = min(level.balance(left) for level in self._levels)
-            self.confounded = least < IMBALANCE / len(left) / len(own)
+            self._confounded = least < IMBALANCE / len(left) / len(own)
         forms = [
             (level.rows, ReducedForm(each, level.weights, level.covariance))
             for level, each in zip(self._levels, own, strict=True)
@@ -68,7 +68,7 @@ class Subgroups:
                 for row in estimator.rows(effects, level.covariance)
             ]
             for row, overall in zip(rows, main.estimates, strict=True):
-                row.poor_fit = overall.poor_fit or self.confounded
+                row.poor_fit = overall.poor_fit or self._confounded
                 if level.collapsed or (collapsed and row.estimator != TWO_SLS):
                     row.status, row.poor_fit = "collapsed", False
             clusters = level.covariance.units if level.covariance.clusters else None
@@ -78,13 +78,26 @@ class Subgroups:
         p_value = None if collapsed else np.median(self._tests)
         return Groups(column=self._design.spec.by, p_value=p_value, levels=levels)
 
+    def cautions(self, groups: Groups) -> Iterator[str]:
+        source = self._design.spec.traits.source
+        if self._confounded:
+            yield (
+                f"Do not rely on the effects by '{groups.column}': it predicts the {source} beyond "
+                "the controls. Add it to them."
+            )
+        if none := [x.value for x in groups.levels if all(r.estimate is None for r in x.estimates)]:
+            yield (
+                f"There is no estimate where '{groups.column}' is {quoted(none)}: a level needs "
+                f"several rows and clusters, among which the {source} varies."
+            )
+
 
 class _Level:
     """Fixed effects are taken out again within it, or other levels' effects would leak in."""
 
     def __init__(self, design: Design, rows: Index, known: bool, diagnosis: Diagnosis) -> None:
         sample, traits = design.sample, design.spec.traits
-        self._design, self._intercept = design, not (known or traits.has_arms)
+        self._design, self._intercept = design, not known
         self.rows, self.weights = rows, sample.weights[rows]
         effects = [effect.take(rows) for effect in sample.effects]
         self._absorber = Absorber([e.level for e in effects], self.weights) if effects else None
