@@ -1,4 +1,5 @@
-"""300 jobs from 20 clients, undisturbed and then while processes are killed at random.
+"""300 jobs under three keys, undisturbed and then while processes are killed at random. One key
+posts half of them at once; ten clients of the other two post one at a time.
 
 python -m benchmarks.soak [JOBS]. Exits with 1 if a job is lost, stuck or changed, if Redis keeps
 more than it should, or if polling is slow.
@@ -17,42 +18,55 @@ from typing import Any
 
 import httpx
 import numpy as np
+import pandas as pd
 import psutil
 
 from benchmarks.harness import Api, Serve, wait_for
 from benchmarks.workloads import continuous
 
-CLIENTS, STUCK_SECONDS = 20, 300
+KEYS = ["greedy", "second", "third"]
+CLIENTS, STUCK_SECONDS = 10, 600
 LEARNERS = [{"kind": "ridge", "degree": 2}, {"kind": "xgboost", "rounds": 40, "learning_rate": 0.2}]
-BOOKKEEPING = ("format", "clock", "stats", "workers", "cached_bytes", "queue")
+BOOKKEEPING = ("format", "stats", "workers", "cached_bytes", "queue", "deleted")
 
 
-def run_jobs(url: str, jobs: int) -> tuple[str, list[dict[str, Any]], list[float]]:
-    """The data set, each job as it ended, and the seconds that each poll took."""
+def run_jobs(url: str, jobs: int) -> tuple[list[dict[str, Any]], list[float]]:
+    """Each job as it ended, and the seconds that each poll took."""
     frame, spec = continuous(2000, 5)
-    dataset, polls = Api(url).upload(frame), []
+    datasets, polls = {key: Api(url, key).upload(frame) for key in KEYS}, []
 
-    def client(numbers: range) -> list[dict[str, Any]]:
-        return [one_job(api, number) for api in [Api(url)] for number in numbers]
-
-    def one_job(api: Api, number: int) -> dict[str, Any]:
-        body = spec | {"dataset_id": dataset, "learners": LEARNERS, "seed": number}
-        job, deadline = {"status": "lost"}, time.monotonic() + STUCK_SECONDS
-        while not job.get("finished_at") and time.monotonic() < deadline:
+    def until(api: Api, key: str, number: int, job: dict[str, Any], field: str) -> dict[str, Any]:
+        body = spec | {"dataset_id": datasets[key], "learners": LEARNERS, "seed": number}
+        deadline = time.monotonic() + STUCK_SECONDS
+        while not job.get(field) and time.monotonic() < deadline:
             with suppress(httpx.TransportError):
                 if "id" in job:
                     response = api.get(f"/jobs/{job['id']}")
                     polls.append(response.elapsed.total_seconds())
                 else:
-                    retry = {"Idempotency-Key": f"{dataset}-{number}"}
+                    retry = {"Idempotency-Key": f"{datasets[key]}-{number}"}
                     response = api.post("/jobs", json=body, headers=retry)
                 job = job if response.status_code == 503 else api.checked(response)
-            time.sleep(0.2)
-        return job
+            time.sleep(0.2 * (not job.get(field)))
+        return job | {"key": key}
 
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        batches = pool.map(client, [range(at, jobs, CLIENTS) for at in range(CLIENTS)])
-        return dataset, [job for batch in batches for job in batch], polls
+    def client(key: str, numbers: range) -> list[dict[str, Any]]:
+        api, lost = Api(url, key), {"status": "lost"}
+        posted = {n: until(api, key, n, lost, "id") for n in numbers if key == "greedy"}
+        return [until(api, key, n, posted.get(n, lost), "finished_at") for n in numbers]
+
+    shares = [range(jobs // 2 + at, jobs, CLIENTS) for at in range(CLIENTS)]
+    with ThreadPoolExecutor(CLIENTS + 1) as pool:
+        batches = pool.map(client, [KEYS[0], *KEYS[1:] * CLIENTS], [range(jobs // 2), *shares])
+        return [job for batch in batches for job in batch], polls
+
+
+def median_seconds(jobs: list[dict[str, Any]]) -> dict[str, float]:
+    table = pd.DataFrame(jobs)
+    took = pd.to_datetime(table.finished_at, format="ISO8601") - pd.to_datetime(
+        table.created_at, format="ISO8601"
+    )
+    return took.dt.total_seconds().groupby(table.key).median().round(1).to_dict()
 
 
 def kill_at_random(serve: Serve, stop: Event) -> Counter[str]:
@@ -67,37 +81,40 @@ def kill_at_random(serve: Serve, stop: Event) -> Counter[str]:
 
 
 def soak(serve: Serve, jobs: int) -> bool:
-    first, expected, polls = run_jobs(serve.url, jobs)
+    expected, polls = run_jobs(serve.url, jobs)
     middle, high = np.percentile(polls, [50, 99]) * 1000
     print(f"undisturbed: {len(polls)} polls, median {middle:.1f} ms, 99th percentile {high:.1f} ms")
+    print(f"a job took, in the median: {median_seconds(expected)}")
     stop, started = Event(), time.monotonic()
     with ThreadPoolExecutor(1) as pool:
         killer = pool.submit(kill_at_random, serve, stop)
         try:
-            second, found, _ = run_jobs(serve.url, jobs)
+            found, _ = run_jobs(serve.url, jobs)
         finally:
             stop.set()
     wait_for(lambda: serve.api.get("/readyz").is_success)
     statuses = Counter(job["status"] for job in expected + found)
     changed = sum(a.get("result") != b.get("result") for a, b in zip(expected, found, strict=True))
-    listed = len(serve.api.get("/jobs", params={"limit": 1000}).json()["data"])
+    apis = {key: Api(serve.url, key) for key in KEYS}
+    listed = sum(len(api.get("/jobs?limit=1000").json()["data"]) for api in apis.values())
     print(f"disturbed: {time.monotonic() - started:.0f} s, kills {dict(killer.result())}")
     print(f"both passes: {dict(statuses)}, {listed} jobs stored, {changed} results changed")
 
     redis = serve.redis()
     leftovers = redis.keys("ivstack:job:*:*")
     for job in expected + found:
-        serve.api.delete(f"/jobs/{job.get('id')}")
-    for dataset in (first, second):
-        serve.api.delete(f"/datasets/{dataset}")
+        apis[job["key"]].delete(f"/jobs/{job.get('id')}")
+    for api in apis.values():
+        for dataset in api.get("/datasets").json()["data"]:
+            api.delete(f"/datasets/{dataset['id']}")
     keys = [key for key in redis.keys("*") if not key.decode().endswith(BOOKKEEPING)]
     size = sum(redis.memory_usage(key) or 0 for key in redis.keys("*"))
     print(f"keys of ended jobs' steps: {leftovers}")
     print(f"after deleting jobs and data: {size:,} bytes in keys; beyond bookkeeping: {keys}")
-    complete = statuses == {"succeeded": 2 * jobs} and listed == min(2 * jobs, 1000)
+    complete = statuses == {"succeeded": 2 * jobs} and listed == 2 * jobs
     return complete and not (changed or leftovers or keys) and high < 50
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder, Serve(Path(folder)) as service:
+    with TemporaryDirectory() as folder, Serve(Path(folder), api_keys=",".join(KEYS)) as service:
         sys.exit(0 if soak(service, int(sys.argv[1]) if sys.argv[1:] else 300) else 1)

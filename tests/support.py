@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -118,6 +119,13 @@ def compile_latex(body, folder):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout
     return done.stdout
+
+
+def on_disk(folder, word):
+    """Files that go while they are searched count as holding it."""
+    with suppress(FileNotFoundError):
+        return any(word in path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    return True
 
 
 def listeners(serve):

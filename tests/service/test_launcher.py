@@ -19,7 +19,7 @@ from benchmarks.harness import (
 )
 from ivstack_service.launcher.redis_server import DURABLE, find_redis
 from ivstack_service.launcher.stack import ALLOCATOR
-from tests.support import ENDLESS, ROOT, inline
+from tests.support import ENDLESS, ROOT, inline, on_disk, study
 
 
 def command(*arguments, **settings):
@@ -115,4 +115,9 @@ def test_the_compose_services_work_as_plain_processes(tmp_path):
         assert [is_healthy("api"), is_healthy("worker")] == [False, False]
         with start("api"), start("worker"):
             wait_for(lambda: is_healthy("api") and is_healthy("worker"))
-            assert Api(f"http://127.0.0.1:{api_port}").run(inline())["verdict"] == "identified"
+            api = Api(f"http://127.0.0.1:{api_port}")
+            job = api.run(inline(study().assign(confidential=1)))
+            assert job["verdict"] == "identified"
+            assert on_disk(tmp_path / "appendonlydir", b"confidential")
+            api.delete(f"/jobs/{job['id']}")
+            wait_for(lambda: not on_disk(tmp_path / "appendonlydir", b"confidential"))

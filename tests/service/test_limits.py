@@ -55,7 +55,8 @@ def test_a_full_queue(tight):
     problem(response, 429, "MAX_QUEUED_JOBS")
     assert response.headers["retry-after"]
     tight.api.post(f"/jobs/{ids[0]}/cancel")
-    assert tight.api.post("/jobs", json=inline()).status_code == 202
+    for id in (tight.api.submit(inline()), ids[1]):
+        tight.api.post(f"/jobs/{id}/cancel")
 
 
 def test_a_nearly_full_redis_refuses_new_data_and_keeps_the_old(tight):
@@ -64,6 +65,17 @@ def test_a_nearly_full_redis_refuses_new_data_and_keeps_the_old(tight):
     problem(tight.api.post("/datasets", files={"file": ("a.csv", b"a\n1")}), 507, "REDIS_BYTES")
     problem(tight.api.post("/jobs", json=SPEC | {"dataset_id": dataset}), 507, "REDIS_BYTES")
     assert tight.api.get(f"/datasets/{dataset}").is_success
+    redis.config_set("maxmemory", 0)
+
+
+def test_cancelling_and_deleting_work_at_redis_s_own_limit(tight):
+    api, redis = tight.api, tight.redis()
+    dataset = api.upload(study())
+    first, second = api.submit(SPEC | {"dataset_id": dataset}), api.submit(inline())
+    redis.config_set("maxmemory", 1)
+    assert api.post(f"/jobs/{first}/cancel").json()["status"] == "canceled"
+    for path in (f"/jobs/{first}", f"/jobs/{second}", f"/datasets/{dataset}"):
+        assert api.delete(path).status_code == 204
     redis.config_set("maxmemory", 0)
 
 

@@ -4,26 +4,24 @@ Which step runs is decided in Redis when a process is free, so a lost or repeate
 harm and a small job need not wait behind a large one's messages.
 """
 
-from contextlib import suppress
-
 from celery import Celery
-from kombu.exceptions import OperationalError
-from redis import RedisError
 
+from ivstack_worker.logs import log
 from ivstack_worker.settings import Settings
 from ivstack_worker.store import Store
+from ivstack_worker.store.address import for_celery
+from ivstack_worker.store.connection import key
 from ivstack_worker.store.steps import QUEUE
 
 TASK = "ivstack.step"
 
 
 def make_celery(settings: Settings) -> Celery:
-    url = str(settings.redis_url)
-    if url.startswith("unix://"):
-        url = url.replace("unix://", "redis+socket://").replace("?db=", "?virtual_host=")
+    url, transport, tls = for_celery(settings)
     celery = Celery("ivstack", broker=url, set_as_current=False)
     celery.conf.update(
         task_default_queue=QUEUE,
+        broker_use_ssl=tls,
         accept_content=["json"],
         # Leases, not late acknowledgements, recover lost work: those repeat long tasks, and loop
         # for ever on one that kills its process.
@@ -40,6 +38,8 @@ def make_celery(settings: Settings) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={
+            **transport,
+            "global_keyprefix": key(""),
             "socket_timeout": 2,
             "socket_connect_timeout": 2,
             "max_retries": 0,
@@ -50,6 +50,8 @@ def make_celery(settings: Settings) -> Celery:
 
 
 def wake_workers(store: Store, celery: Celery) -> None:
-    with suppress(RedisError, OperationalError):  # The next sweep makes up for a failure.
+    try:
         for _ in range(store.steps.messages_wanted()):
             celery.send_task(TASK, ignore_result=True)
+    except Exception as error:  # The job is stored, and the next sweep makes up for this.
+        log.warning("waking workers failed", exception=type(error).__name__)

@@ -1,5 +1,6 @@
 """The `IVSTACK_*` environment variables. docs/operations.md describes each."""
 
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
@@ -22,6 +23,8 @@ CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 class Settings(Limits):
     redis_url: str | None = Field(None, pattern="^(redis|rediss|unix)://", repr=False)
     api_keys: CommaSeparated = Field([], repr=False)
+    data_dir: Path | None = None
+    allow_lossy_redis: bool = False
     allow_open: bool = False
     allowed_hosts: CommaSeparated = Field([])
 
@@ -32,6 +35,7 @@ class Settings(Limits):
     max_spec_bytes: ByteSize = ByteSize(16 * 2**20)
     max_queued_jobs: PositiveInt = 1_000
     max_redis_bytes: ByteSize = ByteSize(8 * GIB)
+    max_key_bytes: ByteSize | None = None
     max_parse_seconds: PositiveFloat = 600
     max_parse_bytes: ByteSize = ByteSize(12 * GIB)
     max_fit_seconds: PositiveFloat = 3_600

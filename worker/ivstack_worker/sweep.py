@@ -1,6 +1,7 @@
 """The periodic repair that lets every job end, whatever dies. Any number may run at once."""
 
 from contextlib import suppress
+from functools import partial
 from threading import Event
 
 from celery import Celery
@@ -13,10 +14,11 @@ from ivstack_worker.store import Store
 
 def keep_sweeping(store: Store, celery: Celery, stop: Event) -> None:
     while not stop.wait(min(store.settings.lease_seconds / 4, 0.5)):
-        try:
-            _sweep(store, celery)
-        except Exception as error:
-            log.warning("sweep failed", exception=type(error).__name__)
+        for chore in (partial(_sweep, store, celery), store.disk.pause_if_full, store.disk.purge):
+            try:
+                chore()
+            except Exception as error:
+                log.warning("sweep failed", exception=type(error).__name__)
 
 
 def _sweep(store: Store, celery: Celery) -> None:

@@ -15,7 +15,7 @@ from structlog.contextvars import bound_contextvars
 from tenacity import Retrying, retry_if_exception_type, wait_fixed
 
 from ivstack.crossfit.fitting import run_step
-from ivstack.crossfit.keys import Keys
+from ivstack.crossfit.keys import Keys, digest, versions
 from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Fit, Plan, Task
 from ivstack.design import prepare
@@ -24,14 +24,15 @@ from ivstack.results.export import residual_frames
 from ivstack_schemas.limits import NO_LIMITS
 from ivstack_schemas.problem import ProblemError
 from ivstack_worker.logs import log
-from ivstack_worker.store import Store
+from ivstack_worker.store import Store, faults
 from ivstack_worker.store.steps import Lease, LeaseLostError
 from ivstack_worker.watchdog import Interrupted, watched
 
 PLAN_BYTES = 2**28
 """What a process may spend on keeping plans between steps. The latest large one always stays."""
 
-_AWAY = (redis.ConnectionError, redis.TimeoutError)
+_AWAY = (redis.ConnectionError, redis.TimeoutError, redis.OutOfMemoryError)
+"""What passes: Redis comes back, or its users delete something."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,11 @@ class Runner:
             if not self._store.steps.remain(job):
                 del self._plans[job]
 
-    def run_next_step(self) -> None:
+    def run_next_step(self) -> bool:
+        """Whether there was one."""
         lease = self._store.steps.claim()
         if lease is None:
-            return
+            return False
         with bound_contextvars(job=lease.job, step=lease.step):
             try:
                 with watched(lease, self._store.settings):
@@ -67,9 +69,11 @@ class Runner:
                     retry(self._run_or_fail, lease, computed={})
             except (LeaseLostError, Interrupted):
                 log.info("step dropped")
+        return True
 
     def _run_or_fail(self, lease: Lease, computed: dict[Task, bytes]) -> None:
         try:
+            lease.restart_unless_planned_by(version := digest(versions()))
             planned = self._plans.get(lease.job) or self._plan(lease)
             if lease.step == "combine":
                 self._plans.pop(lease.job, None)
@@ -78,7 +82,7 @@ class Runner:
                 return
             self._plans[lease.job] = planned
             if lease.step == "plan":
-                lease.planned(len(planned.plan.steps))
+                lease.planned(len(planned.plan.steps), version)
             else:
                 _fit(lease, planned, computed)
         except (LeaseLostError, *_AWAY):
@@ -126,6 +130,8 @@ def _write_parquet(frames: Iterator[pd.DataFrame], file: IO[bytes]) -> None:
 def _explain(error: Exception) -> ProblemError:
     if isinstance(error, ProblemError):
         return error
+    if isinstance(error, redis.RedisError):
+        return faults.explain(error, None)
     if isinstance(error, MemoryError):
         return ProblemError(
             "out_of_memory", "A fit ran out of memory. Try fewer controls or smaller learners.", 500

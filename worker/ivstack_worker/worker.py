@@ -14,6 +14,7 @@ from ivstack_worker.dispatch import TASK, make_celery, wake_workers
 from ivstack_worker.logs import configure_logs, log
 from ivstack_worker.settings import Settings
 from ivstack_worker.store import Store
+from ivstack_worker.store.faults import explain
 from ivstack_worker.tasks import Runner
 from ivstack_worker.watchdog import stopping
 
@@ -30,12 +31,16 @@ def run_worker(settings: Settings, concurrency: int) -> int:
     # The learners' libraries are loaded before the fork, but not run: OpenMP would not survive it.
     configure_logs()
     store, celery = Store(settings, timeout=5), make_celery(settings)
+    store.require_usable()
     runner, busy = Runner(store), threading.Lock()
 
     def step() -> None:
-        with busy, suppress(RedisError):
-            runner.run_next_step()
-        wake_workers(store, celery)
+        with busy:
+            try:
+                if runner.run_next_step():  # Ready steps may be waiting for room.
+                    wake_workers(store, celery)
+            except RedisError as error:
+                log.warning("step failed", reason=explain(error, None).code)
 
     def beat() -> None:
         lifetime = min(settings.lease_seconds, 8)

@@ -11,11 +11,12 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 
-from ivstack_service import ingest
+from ivstack_service import checking, ingest, isolation, scratch
 from ivstack_service.api import datasets, exports, jobs, operations, page
 from ivstack_service.api.access import Gate
 from ivstack_service.api.context import Service
 from ivstack_service.api.errors import PROBLEMS, handle_errors
+from ivstack_service.api.lanes import Lanes
 from ivstack_service.api.waiting import Waiting
 from ivstack_worker.dispatch import make_celery
 from ivstack_worker.settings import Settings
@@ -26,17 +27,18 @@ from ivstack_worker.sweep import keep_sweeping
 
 def create_app(settings: Settings) -> FastAPI:
     store = Store(settings)
-    service = Service(store, make_celery(settings), Waiting(store.jobs), anyio.CapacityLimiter(4))
+    service = Service(store, make_celery(settings), Waiting(store.jobs), Lanes())
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         # Each request to a frozen Redis holds a thread until its time-out.
         anyio.to_thread.current_default_thread_limiter().total_tokens = 256
+        scratch.remove_leftovers()
         stop, loop = Event(), asyncio.get_running_loop()
         Thread(target=keep_sweeping, args=(store, service.celery, stop)).start()
         Thread(target=service.waiting.keep_listening, args=(loop, stop), daemon=True).start()
         try:
-            await anyio.to_thread.run_sync(ingest.warm_up)
+            await anyio.to_thread.run_sync(isolation.warm_up, [*ingest.MODULES, checking.__name__])
             bundled()
             yield
         finally:

@@ -1,6 +1,5 @@
 """What routes are given."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
@@ -8,6 +7,7 @@ import anyio
 from celery import Celery
 from fastapi import Depends, Query, Request
 
+from ivstack_service.api.lanes import Lane, Lanes, Work
 from ivstack_service.api.waiting import Waiting
 from ivstack_worker.store import Store
 
@@ -19,13 +19,12 @@ class Service:
     store: Store
     celery: Celery
     waiting: Waiting
-    heavy_work: anyio.CapacityLimiter
+    lanes: Lanes
 
-    async def run_heavy(self, work: Callable[[], Value]) -> Value:
-        """Work that loads a data set waits its turn, so that memory stays bounded."""
+    async def in_lane(self, lane: Lane, request: Request, work: Work[Value]) -> Value:
         # Fail now, not after the queue, if Redis is away.
         await anyio.to_thread.run_sync(self.store.connection.run, "ping")
-        return await anyio.to_thread.run_sync(work, limiter=self.heavy_work)
+        return await self.lanes.run(lane, request, work)
 
 
 async def _service(request: Request) -> Service:

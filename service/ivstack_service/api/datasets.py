@@ -2,27 +2,31 @@
 
 import hashlib
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi import APIRouter, Form, Request, Response, UploadFile
 from pydantic import TypeAdapter, ValidationError
 
 from ivstack_schemas.resources import Dataset, Page, Reading
 from ivstack_service.api.context import After, Owner, PageSize, TheService
 from ivstack_service.ingest import convert
+from ivstack_service.scratch import upload_folder
 from ivstack_worker.logs import log
 from ivstack_worker.store import Store
 
 router = APIRouter(prefix="/datasets", tags=["data sets"])
+SMALL = 2**21
 
 
 @router.post("", status_code=201)
 async def upload_dataset(
     service: TheService,
     owner: Owner,
+    request: Request,
     response: Response,
     file: UploadFile,
     sheet: Annotated[str | None, Form(description="Which sheet of a workbook.")] = None,
@@ -37,21 +41,26 @@ async def upload_dataset(
         with suppress(ValidationError):
             missing = TypeAdapter(list[str]).validate_json(missing[0]) + missing[1:]
     reading = Reading(sheet=sheet, decimal=decimal, missing=missing)
-    dataset = await service.run_heavy(lambda: _store(service.store, owner, file, reading))
+    work = partial(_store, service.store, owner, file, reading)
+    dataset = await service.in_lane(
+        "upload" if (file.size or 0) > SMALL else "small upload", request, work
+    )
     response.headers["Location"] = f"/datasets/{dataset.id}"
     return dataset
 
 
-def _store(store: Store, owner: str, file: UploadFile, reading: Reading) -> Dataset:
-    store.connection.require_room(0)
+def _store(
+    store: Store, owner: str, file: UploadFile, reading: Reading, require_wanted: Callable[[], None]
+) -> Dataset:
+    store.room.require(owner, 0)
     filename = (file.filename or "")[-200:]
-    with TemporaryDirectory(prefix="ivstack-") as folder:
+    with upload_folder() as folder:
         upload, parquet = Path(folder, "upload"), Path(folder, "parquet")
         with upload.open("w+b") as copy:
             shutil.copyfileobj(file.file, copy)
             copy.seek(0)
             sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
-        rows, columns = convert(upload, parquet, filename, reading, store.settings)
+        rows, columns = convert(upload, parquet, filename, reading, store.settings, require_wanted)
         with parquet.open("rb") as table:
             dataset = store.datasets.stage(
                 owner,

@@ -1,5 +1,6 @@
 """Every error as an RFC 9457 problem."""
 
+from pathlib import Path
 from typing import Any
 
 import redis
@@ -10,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from ivstack_schemas.problem import Code, Problem, ProblemError
 from ivstack_schemas.validation import explain
+from ivstack_worker.store import faults
 
 MEDIA_TYPE = "application/problem+json"
 PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -26,13 +28,13 @@ _HEADERS = {
 }
 
 
-def problem_response(error: Exception) -> JSONResponse:
-    problem = _as_problem(error).problem()
+def problem_response(error: Exception, data_dir: Path | None = None) -> JSONResponse:
+    problem = _as_problem(error, data_dir).problem()
     headers = getattr(error, "headers", None) or _HEADERS.get(problem.status)
     return JSONResponse(problem.model_dump(), problem.status, headers, MEDIA_TYPE)
 
 
-def _as_problem(error: Exception) -> ProblemError:
+def _as_problem(error: Exception, data_dir: Path | None) -> ProblemError:
     match error:
         case ProblemError():
             return error
@@ -40,25 +42,21 @@ def _as_problem(error: Exception) -> ProblemError:
             return ProblemError("invalid_request", explain(error.errors()))
         case HTTPException(__cause__=ProblemError() as cause):  # Raised while reading the body.
             return cause
+        case _ if faults.is_disk_full(error):
+            return faults.disk_full()
         case HTTPException():
             code: Code = "not_found" if error.status_code == 404 else "invalid_request"
             return ProblemError(
                 code, f"{error.detail}. /docs describes the API.", error.status_code
             )
-        case redis.exceptions.OutOfMemoryError():
-            return ProblemError(
-                "storage_full", "Redis is at its maxmemory. Delete data sets or jobs.", 507
-            )
         case redis.RedisError():
-            return ProblemError(
-                "unavailable", "Redis is not answering. Nothing is lost; try again shortly.", 503
-            )
+            return faults.explain(error, data_dir)
     return ProblemError("internal", "An unexpected error, which the service's log records.", 500)
 
 
 def handle_errors(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> JSONResponse:
-        return problem_response(error)
+        return problem_response(error, app.state.service.store.settings.data_dir)
 
     for kind in (ProblemError, RequestValidationError, HTTPException, redis.RedisError, Exception):
         app.add_exception_handler(kind, handle)

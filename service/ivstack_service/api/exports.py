@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import pyarrow.csv
 import pyarrow.parquet as pq
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from ivstack.report import report
@@ -42,26 +42,33 @@ def _finished(service: Service, owner: str, id: str) -> tuple[Spec, Result]:
 
 
 @router.get("/jobs/{id}/report", response_class=HTMLResponse)
-def get_report(service: TheService, owner: Owner, id: str) -> Response:
+async def get_report(service: TheService, owner: Owner, request: Request, id: str) -> Response:
     """One self-contained HTML file."""
-    return HTMLResponse(report(*_finished(service, owner, id)), headers=_HEADERS)
+    page = await service.in_lane(
+        "report", request, lambda _: report(*_finished(service, owner, id))
+    )
+    return HTMLResponse(page, headers=_HEADERS)
 
 
 _TABLE = _gives(*(table.media_type for table in FORMATS.values()))
 
 
 @router.get("/jobs/{id}/table", response_class=Response, responses=_TABLE)
-def get_table(
-    service: TheService, owner: Owner, id: str, format: FormatName = "markdown"
+async def get_table(
+    service: TheService, owner: Owner, request: Request, id: str, format: FormatName = "markdown"
 ) -> Response:
     table = FORMATS[format]
-    return Response(table.of_job(*_finished(service, owner, id)), 200, _HEADERS, table.media_type)
+    text = await service.in_lane(
+        "table", request, lambda _: table.of_job(*_finished(service, owner, id))
+    )
+    return Response(text, 200, _HEADERS, table.media_type)
 
 
 @router.get("/tables", response_class=Response, responses=_TABLE)
-def get_tables(
+async def get_tables(
     service: TheService,
     owner: Owner,
+    request: Request,
     jobs: Annotated[list[str], Query(description="Their ids, with commas between them.")],
     format: FormatName = "markdown",
     stars: bool = False,
@@ -78,8 +85,13 @@ def get_tables(
     if titles and len(titles) == 1 < len(ids):
         titles = titles[0].split(",")
     options = {"stars": stars, "digits": digits, "titles": titles or [], "labels": labels}
-    sheet = paper.sheet([_finished(service, owner, id) for id in ids], parse(TableOptions, options))
-    return Response(FORMATS[format].render(sheet), 200, _HEADERS, FORMATS[format].media_type)
+
+    def render(_: object) -> str:
+        found = [_finished(service, owner, id) for id in ids]
+        return FORMATS[format].render(paper.sheet(found, parse(TableOptions, options)))
+
+    text = await service.in_lane("table", request, render)
+    return Response(text, 200, _HEADERS, FORMATS[format].media_type)
 
 
 @router.get("/jobs/{id}/residuals", response_class=Response, responses=_gives("text/csv", _PARQUET))

@@ -2,9 +2,10 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Header, Response
+from fastapi import APIRouter, Body, Header, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from redis import RedisError
 
@@ -12,14 +13,15 @@ from ivstack import census
 from ivstack_schemas.resources import Job, JobSummary, Page
 from ivstack_schemas.spec import Spec
 from ivstack_service.api.context import After, Owner, PageSize, Service, TheService
-from ivstack_service.api.submission import submit
+from ivstack_service.api.submission import has_large_data, submit
 from ivstack_worker.logs import log
 
 MAX_WAIT = 60
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 Prefer = Annotated[
-    str, Header(description=f"`wait=N` holds the answer until the job ends, {MAX_WAIT} s at most.")
+    list[str] | None,
+    Header(description=f"`wait=N` holds the answer until the job ends, {MAX_WAIT} s at most."),
 ]
 
 
@@ -27,15 +29,18 @@ Prefer = Annotated[
 async def create_job(
     service: TheService,
     owner: Owner,
+    request: Request,
     response: Response,
     spec: Annotated[Spec, Body(examples=[census.SPEC])],
-    prefer: Prefer = "",
+    prefer: Prefer = None,
     idempotency_key: Annotated[
         str | None, Header(max_length=255, description="A retry with this key makes no new job.")
     ] = None,
 ) -> Job:
     """Queue a job. All that can be checked without fitting is checked now."""
-    id = await service.run_heavy(lambda: submit(service, owner, spec, idempotency_key))
+    large = await run_in_threadpool(has_large_data, service.store, owner, spec)
+    work = partial(submit, service, owner, spec, idempotency_key, large)
+    id = await service.in_lane("large check" if large else "check", request, work)
     response.headers["Location"] = f"/jobs/{id}"
     job = await run_in_threadpool(service.store.jobs.get, owner, id)
     with suppress(RedisError):  # The job is safe, so its id must reach the client.
@@ -52,7 +57,7 @@ def list_jobs(
 
 
 @router.get("/{id}")
-async def get_job(service: TheService, owner: Owner, id: str, prefer: Prefer = "") -> Job:
+async def get_job(service: TheService, owner: Owner, id: str, prefer: Prefer = None) -> Job:
     """The job in any state, with its `result` or `error` once it has ended."""
     return await _after_waiting(service, owner, id, prefer)
 
@@ -73,7 +78,7 @@ def delete_job(service: TheService, owner: Owner, id: str) -> None:
     log.info("job deleted", job=id)
 
 
-async def _after_waiting(service: Service, owner: str, id: str, prefer: str) -> Job:
-    if wait := re.search(r'\bwait\s*=\s*"?([0-9]+)', prefer, re.IGNORECASE):
+async def _after_waiting(service: Service, owner: str, id: str, prefer: list[str] | None) -> Job:
+    if wait := re.search(r'\bwait\s*=\s*"?([0-9]+)', ",".join(prefer or []), re.IGNORECASE):
         await service.waiting.until_ended(owner, id, min(float(wait[1]), MAX_WAIT))
     return await run_in_threadpool(service.store.jobs.get, owner, id)

@@ -24,6 +24,7 @@ async def alive(service: TheService) -> dict[str, str | bool]:
 @router.get("/readyz")
 def ready(service: TheService) -> dict[str, str | int]:
     """Redis answers. `workers` counts the worker processes that are running."""
+    service.store.connection.require_durable()
     return {"status": "ok", "workers": len(service.store.steps.workers())}
 
 
@@ -38,7 +39,7 @@ class _Metrics:
     store: Store
 
     def collect(self) -> Iterator[Metric]:
-        counts, (used, most) = self.store.jobs.statistics(), self.store.connection.memory()
+        counts, (used, most) = self.store.jobs.statistics(), self.store.room.memory()
         for name, meaning, value in [
             ("queue_depth", "Steps that wait for a worker.", self.store.steps.ready()),
             ("active_jobs", "Jobs that are queued or running.", counts["active"]),

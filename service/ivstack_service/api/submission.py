@@ -3,6 +3,8 @@
 import hashlib
 import io
 import json
+from collections.abc import Callable
+from functools import partial
 
 import pandas as pd
 
@@ -10,11 +12,11 @@ from ivstack import census
 from ivstack.data import parquet
 from ivstack.data.table import Column, Table
 from ivstack.data.tidying import Markers, tidy_table
-from ivstack.design import prepare
-from ivstack.design.limits import fold_fits
 from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.resources import ColumnSummary, Dataset
 from ivstack_schemas.spec import Spec
 from ivstack_service.api.context import Service
+from ivstack_service.checking import Checked, check, check_apart, is_large, stored_table
 from ivstack_worker.dispatch import wake_workers
 from ivstack_worker.logs import log
 from ivstack_worker.store import Store
@@ -22,7 +24,21 @@ from ivstack_worker.store.datasets import not_found
 from ivstack_worker.store.jobs import Source
 
 
-def submit(service: Service, owner: str, spec: Spec, idempotency_key: str | None) -> str:
+def has_large_data(store: Store, owner: str, spec: Spec) -> bool:
+    if spec.data:
+        return is_large(spec, max(map(len, spec.data.values())), len(spec.data))
+    dataset = store.datasets.find(owner, str(spec.dataset_id))
+    return dataset is not None and is_large(spec, dataset.rows, len(dataset.columns))
+
+
+def submit(
+    service: Service,
+    owner: str,
+    spec: Spec,
+    idempotency_key: str | None,
+    large: bool,
+    require_wanted: Callable[[], None],
+) -> str:
     """The id of the new job, or of the one that this key has already made."""
     store = service.store
     retry = _sha256(idempotency_key) if idempotency_key else ""
@@ -30,18 +46,34 @@ def submit(service: Service, owner: str, spec: Spec, idempotency_key: str | None
     earlier = store.jobs.repeated(owner, retry)
     if earlier and earlier[1] == request:
         return earlier[0]
+
+    def checked(load: Callable[[], Table], columns: list[ColumnSummary]) -> Checked:
+        work = partial(check, load, columns, spec.model_copy(update={"data": None}), store.settings)
+        return check_apart(work, store.settings, require_wanted) if large else work()
+
     if spec.data is None:
         source: Source = "bundled" if spec.dataset_id == census.ID else "uploaded"
-        resolved = _on_stored_data(store, owner, spec)
+        dataset = _stored(store, owner, spec)
+        load = partial(stored_table, settings=store.settings) if large else store.datasets.table
+        resolved, size = checked(partial(load, dataset), dataset.columns)
     else:
-        source, resolved = "inline", _on_inline_data(store, owner, spec)
-    if earlier and not _is_same_job(store, owner, store.jobs.get(owner, earlier[0]).spec, resolved):
-        raise ProblemError(
-            "idempotency_conflict", "This 'Idempotency-Key' came with another spec. Use a new key."
-        )
-    id = store.jobs.submit(owner, resolved, source, retry, request)
+        source, (resolved, size) = "inline", _on_inline_data(store, owner, spec, checked)
+    try:
+        if earlier and not _is_same_job(
+            store, owner, store.jobs.get(owner, earlier[0]).spec, resolved
+        ):
+            raise ProblemError(
+                "idempotency_conflict",
+                "This 'Idempotency-Key' came with another spec. Use a new key.",
+            )
+        id = store.jobs.submit(owner, resolved, source, size, retry, request)
+    except ProblemError:
+        if source == "inline":
+            store.datasets.delete(str(resolved.dataset_id))
+        raise
     if id is None:  # The key has been used, perhaps by a concurrent retry.
-        return earlier[0] if earlier else submit(service, owner, spec, idempotency_key)
+        again = partial(submit, service, owner, spec, idempotency_key, large, require_wanted)
+        return earlier[0] if earlier else again()
     wake_workers(store, service.celery)
     log.info("job accepted", job=id)
     return id
@@ -60,33 +92,25 @@ def _sha256(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _on_stored_data(store: Store, owner: str, spec: Spec) -> Spec:
+def _stored(store: Store, owner: str, spec: Spec) -> Dataset:
     if spec.dataset_id is None:
         raise ProblemError(
             "invalid_request", "Give the data: a 'dataset_id' such as 'census80', or inline 'data'."
         )
-    dataset = store.datasets.find(owner, spec.dataset_id)
-    if dataset is None:
-        raise not_found(spec.dataset_id, 422)
-    return _checked(store, store.datasets.table(dataset), spec)
+    if dataset := store.datasets.find(owner, spec.dataset_id):
+        return dataset
+    raise not_found(spec.dataset_id, 422)
 
 
-def _on_inline_data(store: Store, owner: str, spec: Spec) -> Spec:
+def _on_inline_data(
+    store: Store, owner: str, spec: Spec, checked: Callable[..., Checked]
+) -> Checked:
     frame = pd.DataFrame(spec.data, dtype=object)
     store.settings.check_shape(*frame.shape)
     columns = tidy_table([Column(values) for _, values in frame.items()], Markers())
-    sha256, spec = _sha256(spec.data), _checked(store, Table.of(columns), spec)
-    parquet.write(columns, file := io.BytesIO())
     summaries = [column.summary() for column in columns.values()]
-    dataset = store.datasets.stage(
-        owner, file, inline=True, filename="", sha256=sha256, rows=len(frame), columns=summaries
-    )
-    return spec.model_copy(update={"dataset_id": dataset.id, "data": None})
-
-
-def _checked(store: Store, table: Table, spec: Spec) -> Spec:
-    design = prepare(table, spec, store.settings)
-    sample, spec = design.sample, design.spec
-    # Room for a prediction of every row by every fit; repeated rows need less.
-    store.connection.require_room(8 * sample.size * spec.repetitions * len(fold_fits(sample, spec)))
-    return spec
+    resolved, size = checked(partial(Table.of, columns), summaries)
+    parquet.write(columns, file := io.BytesIO())
+    description = {"filename": "", "sha256": _sha256(spec.data), "rows": len(frame)}
+    dataset = store.datasets.stage(owner, file, inline=True, **description, columns=summaries)
+    return resolved.model_copy(update={"dataset_id": dataset.id}), size

@@ -36,6 +36,7 @@ class Child:
             stdin=subprocess.DEVNULL,
             stdout=logs,
             stderr=logs,
+            umask=0o077,
             process_group=0,  # Ctrl-C reaches only the launcher, which stops children in order.
             preexec_fn=partial(set_pdeathsig, signal.SIGKILL) if linux else None,
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -28,8 +29,9 @@ def redis_command(folder: Path, socket: Path) -> list[str]:
 
 
 def find_redis() -> str:
-    """The one on PATH, or else conda-forge's, installed once into the user's cache."""
-    if found := shutil.which("redis-server"):
+    """The one on PATH if it is known to work, or else conda-forge's, installed once into the
+    user's cache. One before 7 would start empty on a later one's folder."""
+    if (found := shutil.which("redis-server")) and _is_known(found):
         return found
     prefix = user_cache_path("ivstack", ensure_exists=True) / f"redis-{VERSION}"
     with FileLock(f"{prefix}.lock"):
@@ -40,12 +42,17 @@ def find_redis() -> str:
             except Exception as error:
                 raise ProblemError(
                     "cannot_start",
-                    f"Redis could not be installed ({error}). Put redis-server on PATH, or set "
-                    "IVSTACK_REDIS_URL.",
+                    f"Redis could not be installed ({error}). Put redis-server 7 or 8 on PATH, or "
+                    "set IVSTACK_REDIS_URL.",
                     503,
                 ) from None
             (prefix / "installed").touch()
     return str(prefix / "bin" / "redis-server")
+
+
+def _is_known(program: str) -> bool:
+    said = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
+    return said.startswith((b"Redis server v=7.", b"Redis server v=8."))
 
 
 async def _install(prefix: Path) -> None:

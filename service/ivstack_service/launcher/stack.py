@@ -1,6 +1,5 @@
 """Starting, watching and stopping the processes of the service."""
 
-import fcntl
 import os
 import signal
 import socket
@@ -12,14 +11,17 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, NoReturn
+from typing import NoReturn
 
 import httpx
 
 from ivstack_schemas.problem import Problem, ProblemError
 from ivstack_service.launcher.child import Child
+from ivstack_service.launcher.data_folder import keep_spare, lock_folder, make_ready
 from ivstack_service.launcher.redis_server import redis_command
+from ivstack_service.scratch import remove_leftovers
 from ivstack_worker.settings import Settings
+from ivstack_worker.store import Store
 
 ALLOCATOR = (
     # XGBoost frees thousands of small blocks in every round, and numpy a few large ones.
@@ -35,10 +37,15 @@ if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
 class Stack:
     url: str
     children: list[Child]
+    folder: Path | None
+    """Of our own Redis."""
 
     def supervise(self) -> NoReturn:
         while True:
             time.sleep(0.1)
+            if self.folder:
+                with suppress(OSError):
+                    keep_spare(self.folder)
             for child in self.children:
                 child.restart_if_dead()
 
@@ -54,6 +61,9 @@ def launch(
     with ExitStack() as cleanup:
         for number in STOP_SIGNALS:
             signal.signal(number, _interrupt)
+        cleanup.callback(remove_leftovers)
+        if settings.redis_url:
+            Store(settings).require_usable()
         listener = cleanup.enter_context(_listen(settings, host, port))
         env, children = dict(os.environ), []
 
@@ -62,12 +72,15 @@ def launch(
             cleanup.callback(children[-1].stop)
 
         if not settings.redis_url:
-            lock = cleanup.enter_context(_lock(folder))
+            lock = cleanup.enter_context(lock_folder(folder))
+            make_ready(folder)
+            keep_spare(folder)
             # Not in `folder`, because a socket's path must be under 108 bytes.
             path = Path(cleanup.enter_context(TemporaryDirectory(dir="/tmp")), "redis.sock")
             # Redis holds the lock too, so the folder is safe even if it outlives this process.
             start("redis", redis_command(folder, path), [lock.fileno()])
             env["IVSTACK_REDIS_URL"] = f"unix://{path}"
+            env["IVSTACK_DATA_DIR"] = str(folder.resolve())
             _wait(children, path.exists)
         python = [sys.executable, "-P", "-m"]
         if workers:
@@ -79,7 +92,7 @@ def launch(
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         _wait(children, lambda: _is_up(url, own_redis=not settings.redis_url, workers=workers))
-        yield Stack(url, children)
+        yield Stack(url, children, None if settings.redis_url else folder)
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:
@@ -106,20 +119,6 @@ def _listen(settings: Settings, host: str, port: int) -> socket.socket:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener
-
-
-def _lock(folder: Path) -> IO[str]:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = (folder / "lock").open("w")
-    for _ in range(10):  # The processes of a service that was just killed may still be exiting.
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return lock
-        time.sleep(0.1)
-    raise ProblemError(
-        "cannot_start",
-        f"Another `ivstack serve` is already using {folder}. Stop it, or give another --data-dir.",
-    )
 
 
 def _wait(children: list[Child], ready: Callable[[], bool]) -> None:

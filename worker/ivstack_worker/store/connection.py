@@ -2,19 +2,22 @@
 
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from redis import Redis, ResponseError
+from redis import ConnectionPool, Redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from ivstack_schemas.problem import ProblemError
 from ivstack_worker.settings import Settings
+from ivstack_worker.store.address import options
 
-SCRIPT = Path(__file__).with_name("store.lua").read_text()
+SCRIPT = "\n".join(
+    (Path(__file__).with_name("lua") / f"{name}.lua").read_text()
+    for name in ("common", "room", "datasets", "turns", "jobs", "steps")
+)
 
 
 def key(*parts: str) -> str:
@@ -26,42 +29,22 @@ def new_id(kind: str) -> str:
     return f"{kind}_{time.time_ns() // 1000:014x}{secrets.token_hex(16)}"
 
 
-@contextmanager
-def _known_format() -> Iterator[None]:
-    try:
-        yield
-    except ResponseError as error:
-        if not str(error).startswith("FORMAT"):
-            raise
-        raise ProblemError(
-            "storage_format",
-            f"Redis holds data in format {str(error).split()[1]}, which this release cannot read. "
-            "Upgrade ivstack.",
-            500,
-        ) from None
-
-
 class Connection:
     def __init__(self, settings: Settings, timeout: float) -> None:
-        if not settings.redis_url:
-            raise ProblemError(
-                "bad_setting", "Set IVSTACK_REDIS_URL to the Redis that the service uses."
-            )
         self.settings = settings
         # No retries: a caller must learn quickly that Redis is away.
-        self.redis: Any = Redis.from_url(
-            settings.redis_url,
-            socket_timeout=timeout,
-            socket_connect_timeout=timeout,
-            retry=Retry(NoBackoff(), 0),
-            max_connections=1000,
-        )
+        defaults: dict[str, Any] = {
+            "socket_timeout": timeout,
+            "socket_connect_timeout": timeout,
+            "retry": Retry(NoBackoff(), 0),
+            "max_connections": 1000,
+        }
+        self.redis: Any = Redis.from_pool(ConnectionPool(**defaults | options(settings)))
         self._script = self.redis.register_script(SCRIPT)
 
     def run(self, operation: str, *arguments: str | bytes | float) -> Any:
-        """Call an operation of store.lua."""
-        with _known_format():
-            return self._script(args=[operation, *arguments])
+        """Call an operation of the script."""
+        return self._script(args=[operation, *arguments])
 
     def run_all(self, calls: Iterable[Sequence[str | bytes | float]]) -> list[Any]:
         """Several operations in one exchange, for which Redis syncs its file far less often."""
@@ -70,27 +53,22 @@ class Connection:
                 self._script(args=call, client=pipeline)
             return pipeline.execute()
 
-    def memory(self) -> tuple[int, int]:
-        """The bytes in use, and the most that ivstack will use.
-
-        That is well under Redis's own `maxmemory`, at which workers would crash.
-        """
-        info = self.redis.info("memory")
-        most = min(self.settings.max_redis_bytes, info["maxmemory"] * 3 // 4 or float("inf"))
-        return info["used_memory"], int(most)
-
-    def require_room(self, size: int) -> int:
-        """Gives the most that ivstack will use."""
-        used, most = self.memory()
-        if used + size > most:
+    def require_durable(self) -> None:
+        """Refuses a Redis that would lose jobs."""
+        self.run("ping")
+        info = self.redis.info("memory", "persistence")
+        faults = [
+            "evicts keys (set maxmemory-policy noeviction)"
+            * ("allkeys" in info["maxmemory_policy"]),
+            "keeps no log on disk (set appendonly yes)" * (not info["aof_enabled"]),
+        ]
+        if any(faults) and not self.settings.allow_lossy_redis:
             raise ProblemError(
-                "storage_full",
-                f"Redis has no room for {size:,} more bytes: {used:,} of {most:,} are in use "
-                "(IVSTACK_MAX_REDIS_BYTES, or three quarters of Redis's maxmemory). Delete data "
-                "sets or jobs, or raise the limit.",
-                507,
+                "bad_setting",
+                f"This Redis would lose jobs: it {' and '.join(filter(None, faults))}. To use it "
+                "as it is, set IVSTACK_ALLOW_LOSSY_REDIS=true.",
+                500,
             )
-        return most
 
     def page(self, owner: str, kind: str, limit: int, after: str | None) -> tuple[list[str], bool]:
         """Ids from the newest down, and whether more follow."""

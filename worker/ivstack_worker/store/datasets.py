@@ -4,6 +4,7 @@ import hashlib
 import io
 from datetime import UTC, datetime
 from functools import cache
+from itertools import chain
 from typing import IO, Any
 
 from ivstack import census
@@ -11,10 +12,9 @@ from ivstack.data import parquet
 from ivstack.data.table import Column, Table
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import RULES, Dataset, Page
-from ivstack_worker.store.blobs import Blob, fields
+from ivstack_worker.store.blobs import CHUNK, Blob, fields
 from ivstack_worker.store.connection import Connection, key, new_id
-
-STAGING_SECONDS = 600
+from ivstack_worker.store.room import Room, refuse
 
 
 @cache
@@ -44,27 +44,29 @@ def not_found(id: str, status: int = 404) -> ProblemError:
 class Datasets:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._redis = connection, connection.redis
+        self._room = Room(connection)
 
     def stage(
         self, owner: str, table: IO[bytes], inline: bool = False, **description: Any
     ) -> Dataset:
         """Store a data set that expires soon, unless it is published or a job adopts it."""
-        self._connection.require_room(table.seek(0, io.SEEK_END))
+        self._room.require(owner, size := table.seek(0, io.SEEK_END))
         table.seek(0)
         dataset = Dataset(
             id=new_id("data"), created_at=datetime.now(UTC), rules=RULES, **description
         )
-        file, record = key("dataset", dataset.id, "file"), key("dataset", dataset.id)
-        for name, value in fields("parquet", table):
-            self._redis.pipeline().hset(file, name, value).expire(file, STAGING_SECONDS).execute()
+        for at, field in enumerate(fields("parquet", table)):
+            left = max(size - at * CHUNK, 0)
+            refuse(
+                self._connection.run("stage", dataset.id, *field, left, size, *self._room.limits)
+            )
         values = {"owner": owner, "description": dataset.model_dump_json()}
         values |= {"scope": dataset.sha256} if inline else {}
-        pipeline = self._redis.pipeline().hset(record, mapping=values)
-        pipeline.expire(record, STAGING_SECONDS).execute()
+        self._connection.run("describe", dataset.id, *chain(*values.items()))
         return dataset
 
     def publish(self, owner: str, id: str) -> None:
-        self._connection.run("list_dataset", id, owner)
+        refuse(self._connection.run("list_dataset", id, owner, *self._room.limits))
 
     def find(self, owner: str, id: str) -> Dataset | None:
         if id == census.ID:

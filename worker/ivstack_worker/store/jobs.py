@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from threading import Event
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import ACTIVE, Job, JobSummary, Page
@@ -11,6 +11,8 @@ from ivstack_schemas.spec import Spec
 from ivstack_worker.store.blobs import Blob
 from ivstack_worker.store.connection import Connection, key, new_id
 from ivstack_worker.store.datasets import not_found
+from ivstack_worker.store.faults import DISK_FULL
+from ivstack_worker.store.room import Room, refuse
 
 Source = Literal["bundled", "uploaded", "inline"]
 _PROGRESS = ("done", "total", "fits_run", "fits_reused")
@@ -18,25 +20,36 @@ _PLAIN = ("id", "status", "verdict", "created_at", "started_at", "finished_at")
 NO_WORKER = "No worker is running. Start one with `ivstack worker`, and this job will go on."
 
 
+class Size(NamedTuple):
+    """A job's bytes in Redis, at most."""
+
+    needs: int
+    """While it runs."""
+    keeps: int
+    """For good."""
+
+
 class Jobs:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._redis = connection, connection.redis
 
     def submit(
-        self, owner: str, spec: Spec, source: Source, idempotency: str, digest: str
+        self, owner: str, spec: Spec, source: Source, size: Size, idempotency: str, digest: str
     ) -> str | None:
         """The new job's id, or None if `idempotency` has been used. `digest` names the request."""
-        id, dataset = new_id("job"), str(spec.dataset_id)
-        most = self._connection.settings.max_queued_jobs
-        answer = self._connection.run(
-            "submit", id, owner, dataset, source, spec.model_dump_json(), idempotency, digest, most
-        )
-        if answer == b"gone":
+        id, dataset, settings = new_id("job"), str(spec.dataset_id), self._connection.settings
+        room, most = Room(self._connection), settings.max_queued_jobs
+        room.require_disk(size.keeps + size.needs // 2)
+        request = id, owner, dataset, source, spec.model_dump_json(), idempotency, digest
+        sizes = most, size.needs, size.keeps, int(settings.cache_bytes), *room.limits
+        answer = self._connection.run("submit", *request, *sizes)
+        if answer == [b"gone"]:
             raise not_found(dataset, 422)
-        if answer == b"full":
+        if answer == [b"full"]:
             advice = "Wait for some to end, or cancel them."
-            self._connection.settings.check("max_queued_jobs", most + 1, "queued jobs", advice, 429)
-        return id if answer == b"accepted" else None
+            settings.check("max_queued_jobs", most + 1, "queued jobs", advice, 429)
+        refuse(answer)
+        return None if answer else id
 
     def repeated(self, owner: str, idempotency: str) -> tuple[str, str] | None:
         """The job that was posted with this idempotency key, if any, and its request's digest."""
@@ -57,13 +70,17 @@ class Jobs:
         record = self._read(owner, id, *_PLAIN, *_PROGRESS, *documents)
         if record is None:
             return None
-        stalled = record["status"] in ACTIVE and not self._connection.run("workers")
         return (
             record
             | {name: json.loads(record[name] or "null") for name in documents}
             | {"progress": {name: record[name] for name in _PROGRESS}}
-            | {"notice": NO_WORKER if stalled else None}
+            | {"notice": self._notice() if record["status"] in ACTIVE else None}
         )
+
+    def _notice(self) -> str | None:
+        if self._redis.exists(key("disk_full")):
+            return DISK_FULL
+        return None if self._connection.run("workers") else NO_WORKER
 
     def get(self, owner: str, id: str) -> Job:
         if record := self._describe(owner, id, "result"):

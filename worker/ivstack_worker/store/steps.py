@@ -12,11 +12,19 @@ from ivstack_schemas.spec import Spec
 from ivstack_worker.store.blobs import Blob, fields
 from ivstack_worker.store.connection import Connection, key
 
-QUEUE = key("queue")
+QUEUE = "queue"
+"""Celery puts our prefix before it."""
+LARGEST_CACHED = 2**24
 _ABANDONED = ProblemError(
     "worker_lost",
     "A step of this job was started 3 times, and each time its worker process died or stopped "
     "answering. It may have run out of memory: try fewer controls or smaller learners.",
+    500,
+)
+_MISMATCH = ProblemError(
+    "version_mismatch",
+    "The workers that ran this job differ in their versions of ivstack or its libraries. Make them "
+    "alike, and post the job again.",
     500,
 )
 
@@ -65,20 +73,16 @@ class Lease:
 
     def write_residuals(self, file: IO[bytes]) -> None:
         for field, value in fields("parquet", file):
-            if isinstance(value, bytes):
-                self._connection.require_room(len(value))
             self._act("write", "residuals", field, value)
 
     def output(self, name: str) -> bytes:
-        try:
-            return Blob(self._connection.redis, key("job", self.job, "outputs"), name).read()
-        except ProblemError:
-            raise ProblemError(
-                "version_mismatch",
-                "The workers that ran this job differ in their versions of ivstack or its "
-                "libraries. Make them alike, and post the job again.",
-                500,
-            ) from None
+        return Blob(self._connection.redis, key("job", self.job, "outputs"), name).read()
+
+    def restart_unless_planned_by(self, version: str) -> None:
+        planned = self._connection.redis.hget(key("job", self.job), "version")
+        if self.step != "plan" and planned != version.encode():
+            self._act("restart", _MISMATCH.problem().model_dump_json())
+            raise LeaseLostError
 
     def recall(self, names: Iterable[str]) -> list[bytes]:
         """The outputs that this owner's earlier jobs on these data left; empty where none did."""
@@ -86,16 +90,14 @@ class Lease:
 
     def write_outputs(self, outputs: Mapping[str, bytes]) -> None:
         """For this job, and for the cache."""
-        room = self._connection.require_room(sum(map(len, outputs.values())))
-        most = min(self._connection.settings.cache_bytes, room // 8)
         actions: list[Sequence[Any]] = []
         for name, value in outputs.items():
             actions += [("write", "outputs", *field) for field in fields(name, io.BytesIO(value))]
-            actions += [("remember", name, value, most)] * (len(value) <= most // 16)
+            actions += [("remember", name, value)] * (len(value) <= LARGEST_CACHED)
         self._act_all(actions)
 
-    def planned(self, steps: int) -> None:
-        self._act("planned", self.seconds, steps)
+    def planned(self, steps: int, version: str) -> None:
+        self._act("planned", self.seconds, steps, version)
 
     def fitted(self, run: int, reused: int) -> None:
         self._act("fitted", self.seconds, run, reused)
@@ -136,4 +138,4 @@ class Steps:
 
     def messages_wanted(self) -> int:
         """How many more messages it takes for every worker process to find a ready step."""
-        return self._run("messages_wanted", QUEUE)
+        return self._run("messages_wanted", key(QUEUE))
