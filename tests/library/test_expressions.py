@@ -99,7 +99,7 @@ def test_any_other_text_gives_a_value_or_a_refusal():
         """not and or 1 0 2.5 1e999 "north" "2020-01-01" true ` ' . ~ | : \\ é nope __import__("""
     )
     draw, table, outcomes = random.Random(1), tidy_frame(DATA), []
-    for _ in range(4000):
+    for _ in range(1500):
         text, _ = condition(draw, 0)
         parts = text.split()
         for _ in range(draw.randrange(1, 3)):

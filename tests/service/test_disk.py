@@ -29,7 +29,7 @@ def test_the_folder_is_private_forgets_deleted_data_and_survives_old_faults(tmp_
         wait_for(lambda: not on_disk(folder, b"confidential"))
         wait_for(lambda: not serve.redis().exists("ivstack:deleted"))
     logs = folder / "appendonlydir"
-    assert [path for path in [logs, *logs.iterdir()] if path.stat().st_mode & 0o077] == []
+    assert [path for path in folder.rglob("*") if path.stat().st_mode & 0o077] == []
 
     logs.chmod(0o755)
     (last,) = logs.glob("*.incr.aof")
@@ -50,7 +50,9 @@ def test_the_folder_is_private_forgets_deleted_data_and_survives_old_faults(tmp_
     assert logs.stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize(("version", "used"), [("6.2.14", False), ("7.0.15", True)])
+@pytest.mark.parametrize(
+    ("version", "used"), [("6.2.14", False), ("7.0.15", False), ("8.8.1", True)]
+)
 def test_only_a_known_redis_on_the_path_is_used(tmp_path, monkeypatch, version, used):
     program = tmp_path / "redis-server"
     program.write_text(f"#!/bin/sh\necho Redis server v={version} sha=0\n")

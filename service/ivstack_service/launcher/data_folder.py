@@ -34,7 +34,7 @@ def make_ready(folder: Path) -> None:
     logs, lone = folder / "appendonlydir", folder / LOG
     for unfinished in folder.glob("temp-rewriteaof-*.aof"):  # They may hold deleted data.
         unfinished.unlink()
-    for path in filter(Path.exists, [logs, lone]):
+    for path in filter(Path.exists, [logs, lone, folder / "lock"]):
         path.chmod(0o700 if path.is_dir() else 0o600)
     cut = [_cut_zeros(path, folder) for path in [lone, *logs.glob("*.incr.aof")] if path.exists()]
     # Redis mends only the last of its files, so that must wait for a start with none cut.
@@ -91,4 +91,5 @@ def keep_spare(folder: Path) -> None:
         spare.unlink(missing_ok=True)
     elif free > 4 * size and not spare.exists():
         with suppress(OSError):
+            spare.touch(0o600)
             spare.write_bytes(os.urandom(size))  # Zeros would take no space on some disks.

@@ -1,6 +1,7 @@
 """A Redis server of our own."""
 
 import asyncio
+import re
 import shutil
 import subprocess
 import sys
@@ -29,9 +30,9 @@ def redis_command(folder: Path, socket: Path) -> list[str]:
 
 
 def find_redis() -> str:
-    """The one on PATH if it is known to work, or else conda-forge's, installed once into the
-    user's cache. One before 7 would start empty on a later one's folder."""
-    if (found := shutil.which("redis-server")) and _is_known(found):
+    """The one on PATH, or else conda-forge's, installed once into the user's cache. On a folder of
+    `VERSION`, an older Redis would start empty or not at all, so none is used."""
+    if (found := shutil.which("redis-server")) and _is_recent(found):
         return found
     prefix = user_cache_path("ivstack", ensure_exists=True) / f"redis-{VERSION}"
     with FileLock(f"{prefix}.lock"):
@@ -42,17 +43,18 @@ def find_redis() -> str:
             except Exception as error:
                 raise ProblemError(
                     "cannot_start",
-                    f"Redis could not be installed ({error}). Put redis-server 7 or 8 on PATH, or "
-                    "set IVSTACK_REDIS_URL.",
+                    f"Redis could not be installed ({error}). Put redis-server {VERSION} or later "
+                    "on PATH, or set IVSTACK_REDIS_URL.",
                     503,
                 ) from None
             (prefix / "installed").touch()
     return str(prefix / "bin" / "redis-server")
 
 
-def _is_known(program: str) -> bool:
+def _is_recent(program: str) -> bool:
     said = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
-    return said.startswith((b"Redis server v=7.", b"Redis server v=8."))
+    found = re.match(rb"Redis server v=(\d+)\.(\d+)", said)
+    return bool(found and list(map(int, found.groups())) >= list(map(int, VERSION.split(".")[:2])))
 
 
 async def _install(prefix: Path) -> None:
