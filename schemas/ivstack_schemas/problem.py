@@ -60,28 +60,32 @@ class Problem(BaseModel):
     title: str
     status: int
     code: str = Field("unknown", description="The kind of problem, for programs. It is stable.")
+    field: str | None = Field(None, description="The field of the spec at fault, if it is one.")
     detail: str = Field(description="What is wrong and what to do about it.")
 
 
 class ProblemError(Exception):
     """A failure whose message is written for the user."""
 
-    def __init__(self, code: Code, detail: str, status: int = 422) -> None:
-        super().__init__(code, detail, status)  # All three, so that it can be pickled.
-        self.code, self.detail, self.status = code, detail, status
+    def __init__(
+        self, code: Code, detail: str, status: int = 422, field: str | None = None
+    ) -> None:
+        super().__init__(code, detail, status, field)  # All of them, so that it can be pickled.
+        self.code, self.detail, self.status, self.field = code, detail, status, field
 
     def __str__(self) -> str:
         return self.detail
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
-        return cls(cast(Code, problem.code), problem.detail, problem.status)
+        return cls(cast(Code, problem.code), problem.detail, problem.status, problem.field)
 
     def problem(self) -> Problem:
         return Problem(
             title=HTTPStatus(self.status).phrase,
             status=self.status,
             code=self.code,
+            field=self.field,
             detail=self.detail.encode(errors="replace").decode(),  # It may hold half a surrogate.
         )
 
@@ -94,7 +98,9 @@ def numbered(at: int, count: int) -> Iterator[None]:
     except ProblemError as error:
         if count == 1:
             raise
-        raise ProblemError(error.code, f"Spec {at + 1}: {error}", error.status) from None
+        raise ProblemError(
+            error.code, f"Spec {at + 1}: {error}", error.status, error.field
+        ) from None
 
 
 def quoted(names: Iterable[object]) -> str:

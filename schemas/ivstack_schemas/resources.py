@@ -8,8 +8,8 @@ from pydantic_core import from_json
 
 from ivstack_schemas.base import Request
 from ivstack_schemas.problem import Problem, ProblemError
-from ivstack_schemas.result import Result, Status
-from ivstack_schemas.spec import Spec
+from ivstack_schemas.result import Number, Result, Status
+from ivstack_schemas.spec import Preset, Spec
 
 JobStatus = Literal["queued", "running", "succeeded", "failed", "canceled"]
 ACTIVE = ("queued", "running")
@@ -31,6 +31,9 @@ class ColumnSummary(ColumnFacts):
     name: str
     missing: int
     distinct: int
+    least: Number = None
+    greatest: Number = None
+    examples: list[str | None] = Field([], description="Its first few cells.")
 
 
 class Reading(BaseModel):
@@ -58,10 +61,20 @@ class Progress(BaseModel):
     fits_reused: int = Field(description="Taken from earlier jobs on the same data set.")
 
 
+class Effect(BaseModel):
+    treatment: str
+    estimate: Number
+    std_error: Number
+    poor_fit: bool
+
+
 class JobSummary(BaseModel):
     id: str
     status: JobStatus
     verdict: Status | None
+    effects: list[Effect] | None = Field(None, description="The result's headline, in short.")
+    filename: str | None = Field(None, description="Of its data; empty for inline data.")
+    preset: Preset | None = Field(None, description="The one that its learners came from.")
     progress: Progress
     notice: str | None = Field(description="Why the job is not moving, when that is known.")
     spec: Spec = Field(description="With every default filled in.")

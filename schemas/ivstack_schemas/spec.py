@@ -5,6 +5,7 @@ from collections.abc import Container
 from typing import Annotated, Any, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic_core import PydanticCustomError
 
 from ivstack_schemas.base import ColumnName, ColumnNames, Request
 from ivstack_schemas.learners import Learner, LearnerName
@@ -142,7 +143,11 @@ class Spec(Request):
             raise ValueError("give either 'dataset_id' or 'data', not both")
         for field in ("outcome", "treatments"):
             if not (self.formula or getattr(self, field)):
-                raise ValueError(f"'{field}' is required, unless a 'formula' gives it")
+                raise PydanticCustomError(
+                    "value_error",
+                    "'{field}' is required, unless a 'formula' gives it",
+                    {"field": field},
+                )
         for field in ("outcome", "instruments", "controls"):
             if self.formula and getattr(self, field):
                 raise ValueError(f"give either 'formula' or '{field}', not both")

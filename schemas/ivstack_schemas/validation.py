@@ -15,9 +15,11 @@ _MODELS: list[type[Request]] = [Spec, Checks, Placebo, *get_args(get_args(Learne
 _FIELDS = {field for model in _MODELS for field in model.model_fields}
 
 
-def explain(errors: Sequence[Mapping[str, Any]]) -> str:
-    """The first few errors. They never quote the input, which may be data."""
-    return " ".join(_sentence(error) for error in errors[:5])
+def refusal(errors: Sequence[Mapping[str, Any]]) -> ProblemError:
+    """Gives the first few errors. They never quote the input, which may be data."""
+    places = [*errors[0]["loc"], errors[0].get("ctx", {}).get("field")]
+    field = next((place for place in places if place in Spec.model_fields), None)
+    return ProblemError("invalid_request", " ".join(map(_sentence, errors[:5])), field=field)
 
 
 def _sentence(error: Mapping[str, Any]) -> str:
@@ -37,4 +39,4 @@ def parse(model: type[Model], value: object) -> Model:
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        raise ProblemError("invalid_request", explain(error.errors())) from None
+        raise refusal(error.errors()) from None

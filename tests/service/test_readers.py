@@ -192,3 +192,13 @@ def test_a_workbook_with_two_tables_needs_a_sheet(read):
 def test_a_tibble_that_r_wrote_with_spss_missing_codes_and_a_scaled_column(read):
     frame = read((ROOT / "tests/data/tibble.rds").read_bytes(), "tibble.rds")
     np.testing.assert_array_equal(frame, [[1, 1, -1], [2, np.nan, 0], [np.nan, 3, 1]])
+
+
+@pytest.mark.parametrize("name", ["letter.txt", "letter.csv", "letter.docx"])
+def test_a_letter_is_not_called_a_truncated_table(columns_of, name):
+    letter = (
+        "Dear Ann,\n\nThank you for the data, which came today.\nI shall look at them soon, and"
+    )
+    letter += " write again.\nUntil then, as ever, and with thanks,\n\nYours,\nBen\n"
+    with pytest.raises(ProblemError, match=r"not (look like a|a supported) table"):
+        columns_of(letter, name)

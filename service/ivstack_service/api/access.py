@@ -11,7 +11,7 @@ from ivstack_schemas.problem import ProblemError
 from ivstack_service.api.errors import problem_response
 from ivstack_worker.settings import Settings
 
-_PUBLIC = re.compile(r"/(healthz|readyz|openapi\.json|docs|docs/static/[\w.-]+|page/[\w.]+|)")
+_PUBLIC = re.compile(r"/(healthz|readyz|openapi\.json|docs|docs/static/[\w.-]+|page/[\w./]+|)")
 _KEYLESS_OWNER = "local"
 
 

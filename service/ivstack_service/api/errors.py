@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from ivstack_schemas.problem import Code, Problem, ProblemError
-from ivstack_schemas.validation import explain
+from ivstack_schemas.validation import refusal
 from ivstack_worker.store import faults
 
 MEDIA_TYPE = "application/problem+json"
@@ -39,7 +39,7 @@ def _as_problem(error: Exception, data_dir: Path | None) -> ProblemError:
         case ProblemError():
             return error
         case RequestValidationError():
-            return ProblemError("invalid_request", explain(error.errors()))
+            return refusal(error.errors())
         case HTTPException(__cause__=ProblemError() as cause):  # Raised while reading the body.
             return cause
         case _ if faults.is_disk_full(error):

@@ -1,13 +1,15 @@
 """Routes for the page at `/`. Its files are public: it holds no data until it is given a key."""
 
 from pathlib import Path
-from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 
 router = APIRouter(include_in_schema=False)
 _FOLDER = Path(__file__).parents[1] / "page"
+_ASSETS = {
+    p.relative_to(_FOLDER).as_posix() for p in _FOLDER.rglob("*") if p.suffix in (".js", ".css")
+}
 _HEADERS = {
     "Cache-Control": "no-cache",
     # The report, shown in a frame, brings its own styles and pictures.
@@ -21,6 +23,8 @@ async def index() -> FileResponse:
     return FileResponse(_FOLDER / "index.html", headers=_HEADERS)
 
 
-@router.get("/page/{name}")
-async def asset(name: Literal["api.js", "design.js", "main.js", "style.css"]) -> FileResponse:
+@router.get("/page/{name:path}")
+async def asset(name: str) -> FileResponse:
+    if name not in _ASSETS:
+        raise HTTPException(404)
     return FileResponse(_FOLDER / name, headers=_HEADERS)

@@ -58,6 +58,8 @@ def submit(
         resolved, size = checked(partial(load, dataset), dataset.columns)
     else:
         source, (resolved, size) = "inline", _on_inline_data(store, owner, spec, checked)
+    filename = "" if source == "inline" else dataset.filename
+    preset = spec.learners if isinstance(spec.learners, str) else None
     try:
         if earlier and not _is_same_job(
             store, owner, store.jobs.get(owner, earlier[0]).spec, resolved
@@ -66,7 +68,7 @@ def submit(
                 "idempotency_conflict",
                 "This 'Idempotency-Key' came with another spec. Use a new key.",
             )
-        id = store.jobs.submit(owner, resolved, source, size, retry, request)
+        id = store.jobs.submit(owner, resolved, source, size, retry, request, filename, preset)
     except ProblemError:
         if source == "inline":
             store.datasets.delete(str(resolved.dataset_id))

@@ -86,7 +86,9 @@ def launch(
         if workers:
             command = [*python, "ivstack_service", "worker", f"--concurrency={workers}"]
             start("worker", command, [], GLIBC_TUNABLES=ALLOCATOR)
-        start("api", [*python, "ivstack_service.api", str(listener.fileno())], [listener.fileno()])
+        command = [*python, "ivstack_service.api", str(listener.fileno())]
+        # Idle BLAS threads spin, on cores that the workers need.
+        start("api", command, [listener.fileno()], OPENBLAS_NUM_THREADS="1")
 
         address, port = listener.getsockname()[:2]
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)

@@ -1,117 +1,172 @@
-// The form that describes a study, to and from a spec.
+// The form that describes a study. Every field of the spec shows in it, and in the JSON editor.
 
 import { curl } from "./api.js";
+import { Columns } from "./columns.js";
+import { MODELS, ROLES, changed, list, pretty, record, sets, show, withRole } from "./spec.js";
+import { Problem, count } from "./ui.js";
+import { html, useEffect, useRef, useState } from "./vendor/preact.js";
 
-const ROLES = { unused: "", outcome: "outcome", treatment: "treatments", instrument: "instruments", control: "controls", "fixed effect": "fixed_effects" };
+// The part of the form in which each field of the spec, or else each kind of error, stands.
+const PARTS = {
+  model: ["model", "wrong_model"],
+  roles: [...Object.keys(ROLES), "categorical", "collinear", "constant_column", "bad_value", "conflicting_roles", "too_few_instruments"],
+  derived: ["derived", "duplicate_column"],
+  where: ["where"],
+  sample: ["cluster", "weights", "by", "too_few_clusters"],
+  forbidden: ["forbidden_interactions"],
+  fitting: ["learners", "folds", "repetitions", "checks", "bad_folds"],
+};
+const partOf = (name) => Object.keys(PARTS).find((part) => PARTS[part].includes(name));
 
-export const $ = (id) => document.getElementById(id);
-
-// Children are appended as text, never parsed as HTML.
-export function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-
-let columns = [];
-let forbidden = [];
-let loaded = {}; // Keeps the fields of an earlier job that the form does not show.
-
-const withRole = (field) => columns.filter(({ role }) => role.value === field).map(({ name }) => name);
-
-export function showDesign(dataset, spec = {}) {
-  loaded = { ...spec, dataset_id: dataset.id };
-  forbidden = spec.forbidden_interactions ?? [];
-  const derived = Object.entries(spec.derived ?? {}).map(([name, expression]) => ({ name, expression }));
-  columns = [...dataset.columns, ...derived].map((column) => columnRow(column, spec));
-  $("columns").replaceChildren(...columns.map(({ row }) => row));
-  const [cluster, cluster2] = [spec.cluster].flat();
-  for (const [id, chosen] of Object.entries({ cluster, cluster2, weights: spec.weights })) {
-    const names = new Set([...columns.map(({ name }) => name), ...(chosen ? [chosen] : [])]);
-    $(id).replaceChildren(new Option("none", ""), ...[...names].map((name) => new Option(name, name, false, name === chosen)));
-  }
-  $("folds").value = spec.folds ?? 5;
-  $("unconstrained").checked = Boolean(spec.checks?.unconstrained);
-  $("placebo").checked = Boolean(spec.checks?.placebo);
-  $("dataset").textContent = `${dataset.filename || "Inline data"}: ${dataset.rows.toLocaleString()} rows, ${dataset.columns.length} columns.`;
-  $("design").hidden = false;
-  refresh();
-}
-
-function columnRow({ name, label, type, missing, distinct, expression }, spec) {
-  const options = Object.entries(ROLES).map(
-    ([label, field]) => new Option(label, field, false, [spec[field]].flat().includes(name)),
-  );
-  const role = element("select", { ariaLabel: `Role of ${name}` }, ...options);
-  const checked = Boolean(spec.categorical?.includes(name));
-  const category = element("input", { type: "checkbox", ariaLabel: `${name} is a category`, checked });
-  const facts = expression ?? `${label ? `${label}: ` : ""}${type}, ${distinct.toLocaleString()}\u00a0values${missing ? `, ${missing.toLocaleString()}\u00a0missing` : ""}`;
-  const heading = element("th", { scope: "row" }, name, element("small", {}, facts));
-  const row = element("tr", {}, heading, element("td", {}, role), element("td", {}, category));
-  return { name, role, category, row };
-}
-
-// A set follows its controls: it is left out of the spec only while fewer than two are controls.
-const activeSets = () =>
-  forbidden.map((names) => names.filter((name) => withRole("controls").includes(name)));
-
-function currentSpec() {
-  const controls = withRole("controls");
-  const clusters = [$("cluster").value, $("cluster2").value].filter(Boolean);
-  const combinations = (loaded.fixed_effects ?? []).filter((effect) => !columns.some(({ name }) => name === effect));
-  const placeboColumns = (loaded.checks?.placebo?.columns ?? []).filter((name) => controls.includes(name));
-  return {
-    ...loaded,
-    outcome: withRole("outcome")[0],
-    treatments: withRole("treatments"),
-    instruments: withRole("instruments"),
-    controls,
-    categorical: columns.filter(({ category }) => category.checked && !category.disabled).map(({ name }) => name),
-    forbidden_interactions: activeSets().filter((names) => names.length > 1),
-    folds: Number($("folds").value),
-    fixed_effects: [...withRole("fixed_effects"), ...combinations],
-    cluster: clusters.length > 1 ? clusters : (clusters[0] ?? null),
-    weights: $("weights").value || null,
-    checks: {
-      unconstrained: $("unconstrained").checked,
-      placebo: $("placebo").checked ? { columns: placeboColumns } : null,
-    },
+export function Design({ spec, setSpec, dataset, gone, error, run }) {
+  const [typed, setTyped] = useState(null); // The JSON editor's text, while it has the focus or is invalid.
+  const form = useRef();
+  const set = (fields) => edit(changed(spec, fields));
+  const edit = (next) => {
+    setTyped(null);
+    setSpec(next);
   };
-}
+  const others = Object.entries(spec).filter(([field]) => field !== "dataset_id" && !partOf(field));
+  const place = error && (partOf(error.field) ?? (error.field in spec && others.length ? "others" : partOf(error.code)) ?? "run");
+  const problem = (part) => place === part && html`<${Problem} error=${error} />`;
+  useEffect(() => {
+    const shown = error && form.current.querySelector(".error");
+    shown?.focus();
+    shown?.scrollIntoView({ block: "center" });
+  }, [error]);
 
-export function readSpec() {
-  const spec = currentSpec();
-  if (withRole("outcome").length !== 1 || !spec.treatments.length || !(spec.instruments.length || ["plr", "ate", "att"].includes(spec.model))) {
-    throw new Error("Choose one outcome, at least one treatment and at least one instrument.");
+  const derived = Object.entries(record(spec.derived)).map(([name, expression]) => ({ name, expression: show(expression) }));
+  const columns = [...derived, ...(dataset?.columns ?? [])];
+  const names = columns.map(({ name }) => name);
+  const [cluster, second] = list(spec.cluster);
+  const clusters = (...both) => set({ cluster: both.filter(Boolean) });
+  const checks = record(spec.checks);
+  const placebo = list(checks.placebo?.columns);
+  const own = spec.learners && !["auto", "published"].includes(spec.learners);
+  const number = (field, usual) => ({ type: "number", placeholder: usual, value: show(spec[field]), onInput: ({ target }) => set({ [field]: target.value && Number(target.value) }) });
+
+  function type({ target }) {
+    try {
+      const parsed = JSON.parse(target.value);
+      if (parsed !== record(parsed)) throw new Error("It must be an object.");
+      setTyped({ text: target.value });
+      setSpec(parsed);
+    } catch ({ message }) {
+      setTyped({ text: target.value, error: new Error(`This is no spec yet: ${message}`) });
+    }
   }
-  return spec;
-}
-
-function refresh() {
-  const controls = withRole("controls");
-  for (const { role, category } of columns) category.disabled = !["controls", "instruments"].includes(role.value);
-  for (const [at, select] of [$("first"), $("second")].entries()) {
-    const chosen = controls.includes(select.value) && select.length > 1 ? select.value : controls[at];
-    select.replaceChildren(...controls.map((name) => new Option(name, name, false, name === chosen)));
+  function submit(event) {
+    event.preventDefault();
+    if (!typed?.error) return run();
+    form.current.querySelector("details").open = true;
+    form.current.querySelector("textarea").focus();
   }
-  $("forbid").disabled = controls.length < 2 || $("first").value === $("second").value;
-  $("pairs").replaceChildren(...activeSets().flatMap((names, at) => (names.length > 1 ? [setItem(names, at)] : [])));
-  $("curl").textContent = curl({ ...currentSpec(), outcome: withRole("outcome")[0] ?? "" });
+
+  return html`<form id="design" class="card" ref=${form} onSubmit=${submit} novalidate>
+    <h2>Design</h2>
+    ${dataset && html`<p id="dataset" class="quiet">${dataset.filename || "Inline data"}: ${count(dataset.rows, "row")}, ${count(dataset.columns.length, "column")}.</p>`}
+    ${gone && html`<p class="notice">The data of this design are gone. Upload them again, or choose others, and the design carries over.</p>`}
+    <label>The question <select value=${show(spec.model ?? "pliv")} onChange=${({ target }) => set({ model: target.value })}>
+      ${Object.entries(MODELS).map(([name, question]) => html`<option value=${name}>${question} (${name})</option>`)}
+    </select></label>
+    ${problem("model")}
+
+    <fieldset><legend>Roles</legend>
+      ${dataset && html`<${Columns} key=${dataset.id} columns=${columns} spec=${spec} setSpec=${edit} />`}
+      <dl>${Object.entries(ROLES).map(([field, noun]) => html`<dt>${noun}${field === "outcome" ? "" : "s"}</dt><dd>
+        ${list(spec[field]).map((name) => html`<${Chip} text=${name + (list(spec.categorical).includes(name) ? " (category)" : "")} remove=${() => edit(withRole(spec, [name], ""))} />`)}
+      </dd>`)}</dl>
+      ${problem("roles")}
+    </fieldset>
+
+    <fieldset><legend>Derived columns</legend>
+      ${derived.map(({ name, expression }) => html`<div class="row" key=${name}>
+        <label class="grow">${name} = <input class="code" value=${expression} onInput=${({ target }) => set({ derived: { ...spec.derived, [name]: target.value } })} /></label>
+        <button type="button" aria-label="Remove the derived column ${name}" onClick=${() => edit(changed(withRole(spec, [name], ""), { derived: changed(spec.derived, { [name]: null }) }))}>Remove</button>
+      </div>`)}
+      <${NewColumn} add=${(name, expression) => set({ derived: { ...record(spec.derived), [name]: expression } })} />
+      ${problem("derived")}
+    </fieldset>
+
+    <fieldset><legend>Rows</legend>
+      <label>Keep only rows where <input class="code" placeholder="21 <= age <= 35 and region == 'north'" value=${show(spec.where)} onInput=${({ target }) => set({ where: target.value })} /></label>
+      ${problem("where")}
+      <div class="row">
+        <${Choice} label="Cluster by" names=${names} value=${cluster} set=${(name) => clusters(name, second)} />
+        <${Choice} label="And by" names=${names} value=${second} set=${(name) => clusters(cluster, name)} />
+        <${Choice} label="Weights" names=${names} value=${spec.weights} set=${(weights) => set({ weights })} />
+        <${Choice} label="Subgroups" names=${names} value=${spec.by} set=${(by) => set({ by })} />
+      </div>
+      ${problem("sample")}
+    </fieldset>
+
+    <fieldset><legend>Controls that must not interact</legend>
+      <div id="pairs">${sets(spec).map((names, at) => html`<${Chip} text=${names.join(" × ")} remove=${() => set({ forbidden_interactions: sets(spec).filter((_, other) => other !== at) })} />`)}</div>
+      <${NewPair} controls=${list(spec.controls)} known=${sets(spec)} add=${(pair) => set({ forbidden_interactions: [...sets(spec), pair] })} />
+      ${problem("forbidden")}
+    </fieldset>
+
+    <fieldset><legend>Fitting</legend>
+      <div class="row">
+        <label>Learners <select value=${own ? "" : (spec.learners ?? "auto")} onChange=${({ target }) => set({ learners: target.value })}>
+          <option value="auto">auto: sized to the data</option><option value="published">published: the census study's</option>
+          ${own && html`<option value="">as listed below</option>`}
+        </select></label>
+        <label>Folds <input ...${number("folds", 5)} /></label>
+        <label>Repetitions <input ...${number("repetitions", 1)} /></label>
+      </div>
+      ${own && html`<pre>${[spec.learners].flat().map((each) => show(typeof each === "object" ? changed({}, each) : each)).join("\n")}</pre>`}
+      <label class="check"><input type="checkbox" checked=${Boolean(checks.unconstrained)} onChange=${({ target }) => set({ checks: { ...checks, unconstrained: target.checked } })} /> Also run without the constraints</label>
+      <label class="check"><input type="checkbox" checked=${Boolean(checks.placebo)} onChange=${({ target }) => set({ checks: { ...checks, placebo: target.checked } })} /> Also run with a placebo instrument${placebo.length ? `, made from ${placebo.join(" + ")}` : ""}</label>
+      ${problem("fitting")}
+    </fieldset>
+
+    ${others.length > 0 && html`<fieldset><legend>Also in the spec</legend>
+      ${others.map(([field, value]) => html`<${Chip} text="${field}: ${show(value).slice(0, 300)}" remove=${() => set({ [field]: null })} />`)}
+      ${problem("others")}
+    </fieldset>`}
+    <details><summary>The whole spec, as JSON</summary>
+      <textarea class="code" aria-label="The spec as JSON" spellcheck=${false} rows=${Object.keys(spec).length + 4} value=${typed?.text ?? pretty(spec)} onInput=${type} onBlur=${() => typed?.error || setTyped(null)} />
+      <${Problem} error=${typed?.error} />
+    </details>
+    <details><summary>The same request with curl</summary><pre id="curl" tabindex="0">${curl(pretty(spec))}</pre></details>
+    ${problem("run")}
+    <button id="run" class="primary">Run</button>
+  </form>`;
 }
 
-function setItem(names, at) {
-  const onclick = () => {
-    forbidden = forbidden.toSpliced(at, 1);
-    refresh();
-    $("first").focus();
-  };
-  const remove = element("button", { type: "button", ariaLabel: `Remove ${names.join(" and ")}`, onclick }, "Remove");
-  return element("li", {}, names.join(" × "), remove);
+const Chip = ({ text, remove }) => html`<span class="chip">${text}<button type="button" aria-label="Remove ${text}" onClick=${remove}>×</button></span>`;
+
+const Choice = ({ label, names, value, set, none = "none" }) => html`<label>${label} <select value=${show(value ?? "")} onChange=${({ target }) => set(target.value)}>
+  <option value="">${none}</option>
+  ${[...new Set([...names, ...list(value || null)])].map((name) => html`<option value=${name}>${name}</option>`)}
+</select></label>`;
+
+function NewColumn({ add }) {
+  const [name, setName] = useState("");
+  const [expression, setExpression] = useState("");
+  function done(event) {
+    event.preventDefault();
+    if (!expression.trim()) return;
+    add(name.trim() || expression.trim(), expression);
+    setName("");
+    setExpression("");
+  }
+  const onKeyDown = (event) => event.key === "Enter" && done(event);
+  return html`<div class="row" onKeyDown=${onKeyDown}>
+    <label>New name <input placeholder="log_wage" value=${name} onInput=${({ target }) => setName(target.value)} /></label>
+    <label class="grow">Expression <input class="code" placeholder="log(wage)" value=${expression} onInput=${({ target }) => setExpression(target.value)} /></label>
+    <button type="button" onClick=${done}>Add the column</button>
+  </div>`;
 }
 
-$("design").addEventListener("change", refresh);
-$("forbid").addEventListener("click", () => {
-  const pair = [$("first").value, $("second").value];
-  if (!forbidden.some((names) => pair.every((name) => names.includes(name)))) forbidden = [...forbidden, pair];
-  refresh();
-});
+function NewPair({ controls, known, add }) {
+  const [chosen, choose] = useState([]);
+  const pair = [0, 1].map((at) => (controls.includes(chosen[at]) ? chosen[at] : controls[at]));
+  const usable = pair.every(Boolean) && pair[0] !== pair[1] && !known.some((names) => pair.every((name) => names.includes(name)));
+  return html`<div class="row">
+    <${Choice} label="This control" none="…" names=${controls} value=${pair[0]} set=${(name) => choose([name, pair[1]])} />
+    <${Choice} label="and this one" none="…" names=${controls} value=${pair[1]} set=${(name) => choose([pair[0], name])} />
+    <button type="button" aria-disabled=${!usable} onClick=${() => usable && add(pair)}>Forbid the pair</button>
+  </div>`;
+}

@@ -1,157 +1,119 @@
-// From data to report: what each button does.
+// The workbench. Its address names what is shown, and each step of the browser's history keeps its
+// own draft of the design, so that Back and reload lose nothing.
 
-import { json, key, request } from "./api.js";
-import { $, element, readSpec, showDesign } from "./design.js";
+import { at, json, key } from "./api.js";
+import { Compare } from "./compare.js";
+import { Data } from "./data.js";
+import { Design } from "./design.js";
+import { Jobs, useJobs } from "./jobs.js";
+import { Result, useJob } from "./result.js";
+import { changed, movedTo, pretty, show, specOf } from "./spec.js";
+import { Problem, useAnswer, useErrors } from "./ui.js";
+import { html, render, useEffect, useRef, useState } from "./vendor/preact.js";
 
-let current = null; // The job on show.
-let lastListed = null;
+const DOUBLE_CLICK = 1500; // Milliseconds in which running the same spec again is the same job.
 
-// Wraps an event handler so that its error is shown, and a refused key is asked for again.
-const guarded = (action) => async (event) => {
-  if (event?.type === "submit") event.preventDefault();
-  $("error").hidden = true;
-  try {
-    await action(event);
-  } catch (error) {
-    Object.assign($("error"), { textContent: error.message, hidden: false });
-    if (error.status === 401) askForKey(true);
+function here() {
+  const [, view, id = ""] = location.hash.split("/");
+  return { view, id, draft: history.state?.draft };
+}
+
+function Workbench({ contract }) {
+  const [{ view, id, draft }, setPlace] = useState(here);
+  const [changes, setChanges] = useState(0);
+  const [ticks, setTicked] = useState(view === "compare" ? id.split(",") : []);
+  const [refusal, guard, setRefusal] = useErrors();
+  const posted = contract.paths["/jobs"].post.requestBody.content["application/json"].schema;
+  const lastRun = useRef({});
+  const refresh = () => setChanges((before) => before + 1);
+  useEffect(() => {
+    const moved = () => [setPlace(here()), setRefusal(null)];
+    addEventListener("popstate", moved);
+    return () => removeEventListener("popstate", moved);
+  }, []);
+
+  const listed = useJobs(changes);
+  const known = (job) => !listed.value || listed.value.data.some((each) => each.id === job) || (listed.value.has_more && job < listed.value.data.at(-1).id);
+  const answer = useJob(view === "jobs" ? id : null, `${changes} ${known(id)}`);
+  const original = answer.value ? specOf(answer.value, contract.components.schemas[posted.$ref.split("/").at(-1)]) : null;
+  const spec = draft ?? original ?? (view === "data" ? { dataset_id: id } : null);
+  const dataset = useAnswer(async () => spec?.dataset_id && json(at("datasets", show(spec.dataset_id))), [spec?.dataset_id], changes);
+  const ticked = ticks.filter(known);
+
+  function go(hash, next) {
+    history[hash === location.hash ? "replaceState" : "pushState"]({ draft: next }, "", hash);
+    setPlace(here());
   }
-};
-
-function askForKey(asking) {
-  $("sign-in").hidden = !asking;
-  document.querySelector("main").hidden = asking;
-  if (asking) $("key").focus();
-}
-
-async function upload() {
-  const [file] = $("file").files;
-  if (!file) return;
-  const body = new FormData();
-  body.append("file", file);
-  if ($("sheet").value) body.append("sheet", $("sheet").value);
-  $("design").hidden = true;
-  $("dataset").textContent = `Reading ${file.name}…`;
-  try {
-    showDesign(await json("datasets", { method: "POST", body }));
-  } catch (error) {
-    $("dataset").textContent = `${file.name} was not read.`;
-    $("sheet-field").hidden = error.code !== "sheet_needed";
-    if ($("sheet-field").hidden) $("file").value = ""; // So that the mended file can be picked again.
-    throw error;
-  }
-}
-
-async function useExample() {
-  const { paths } = await json("openapi.json");
-  const [spec] = paths["/jobs"].post.requestBody.content["application/json"].schema.examples;
-  showDesign(await json(`datasets/${spec.dataset_id}`), spec);
-}
-
-async function run(spec) {
-  const headers = { "Content-Type": "application/json" };
-  $("run").disabled = $("cure").disabled = true;
-  const job = await json("jobs", { method: "POST", headers, body: JSON.stringify(spec) }).finally(() => {
-    $("run").disabled = $("cure").disabled = false;
-  });
-  await follow(job);
-}
-
-async function follow(job) {
-  current = job;
-  $("job").hidden = false;
-  $("finished").hidden = $("cure").hidden = true;
-  $("job").focus();
-  await listJobs();
-  while (current === job && !job.finished_at) {
-    $("running").hidden = false;
-    Object.assign($("progress"), { value: job.progress.done, max: job.progress.total });
-    $("status").textContent = job.notice ?? (job.status === "queued" ? "Queued." : "Fitting…");
+  function edit(next) {
+    setPlace({ view, id, draft: next });
     try {
-      Object.assign(job, await json(`jobs/${job.id}`, { headers: { Prefer: "wait=1" } }));
-    } catch (error) {
-      if (error.status !== 503) throw error;
-      job.notice = `${error.message} Still trying.`;
-      await new Promise((resolve) => setTimeout(resolve, 2000));
+      history.replaceState({ draft: next }, "");
+    } catch {} // Safari limits how often; a later edit saves it.
+  }
+  const open = (next) => go(`#/data/${encodeURIComponent(show(next.dataset_id))}`, next);
+  const start = (next) => [open(next), setRefusal(null)];
+
+  const run = (next) => guard(async () => {
+    const body = pretty(next);
+    if (body !== lastRun.current.body || Date.now() > lastRun.current.until) {
+      lastRun.current = { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
     }
-  }
-  const report = job.result && (await (await request(`jobs/${job.id}/report`)).text());
-  if (current !== job) return;
-  $("running").hidden = true;
-  $("status").textContent = report ? `Verdict: ${job.verdict}.` : `The job ended as ${job.status}. ${job.error?.detail ?? ""}`;
-  if (report) {
-    const sets = job.result.verdict.suggested_forbidden_interactions;
-    $("cure").textContent = `Rerun, keeping apart ${sets.map((names) => names.join(" × ")).join(", ")}`;
-    $("cure").hidden = !sets.length;
-    $("finished").hidden = false;
-    $("report").srcdoc = report;
-  }
-  $("job").scrollIntoView();
-  await listJobs();
+    const attempt = Object.assign(lastRun.current, { until: Infinity });
+    const headers = { "Content-Type": "application/json", "Idempotency-Key": attempt.key };
+    try {
+      const job = await json("jobs", { method: "POST", headers, body });
+      attempt.until = Date.now() + DOUBLE_CLICK;
+      go(`#/jobs/${job.id}`);
+      refresh();
+    } catch (error) {
+      open(next); // An earlier result must not stand under a design that was refused.
+      throw error;
+    }
+  })();
+
+  return html`<main>
+    <${Data} chosen=${spec?.dataset_id} choose=${(chosen) => start(movedTo(spec ?? {}, chosen))} deleted=${refresh}
+      useExample=${() => start(posted.examples[0])} />
+    ${spec && html`<${Design} key=${show(spec.dataset_id) && view + id} spec=${spec} setSpec=${edit} dataset=${dataset.value} gone=${dataset.error?.status === 404} error=${refusal} run=${() => run(spec)} />`}
+    <${Jobs} listed=${listed} shown=${id} ticked=${ticked} setTicked=${setTicked} compare=${() => go(`#/compare/${ticked.join(",")}`, spec)} />
+    ${view === "jobs" && html`<${Result} key=${id} answer=${answer} settled=${Boolean(dataset.value ?? dataset.error)} edited=${original && pretty(spec) !== pretty(original)} rerun=${(fields) => run(changed(original, fields))} changed=${refresh}
+      deleted=${() => [open(spec), refresh(), document.getElementById("jobs-heading").focus()]} />`}
+    ${view === "compare" && html`<${Compare} key=${id} ids=${id.split(",")} />`}
+  </main>`;
 }
 
-// The data set of an earlier job may have been deleted since; its result still stands.
-async function showDesignOf(spec) {
-  const dataset = await json(`datasets/${spec.dataset_id}`).catch(() => null);
-  if (dataset) showDesign(dataset, spec);
-}
-
-async function listJobs(after) {
-  const page = await json(after ? `jobs?after=${after}` : "jobs");
-  const items = page.data.map(({ id, spec, status, verdict, created_at }) => {
-    const title = `${spec.treatments.join(", ")} on ${spec.outcome}: ${verdict ?? status}`;
-    const onclick = guarded(async () => {
-      await showDesignOf(spec);
-      await follow(await json(`jobs/${id}`));
-    });
-    const text = element("span", {}, title, element("small", {}, new Date(created_at).toLocaleString()));
-    return element("li", {}, element("button", { type: "button", ariaLabel: `Open ${title}`, onclick }, "Open"), text);
+function App() {
+  const service = useAnswer(() => Promise.all([json("healthz"), json("openapi.json")]), []);
+  const [health, contract] = service.value ?? [];
+  const [asking, setAsking] = useState(!key.get());
+  const [error, guard, setError] = useErrors();
+  const field = useRef();
+  const locked = health?.needs_key && asking;
+  useEffect(() => {
+    addEventListener("key-refused", ({ detail }) => [setAsking(true), setError(detail)]);
+  }, []);
+  useEffect(() => field.current?.focus(), [locked]);
+  const signIn = guard(async () => {
+    key.set(field.current.value);
+    await json("jobs?limit=1");
+    setAsking(false);
   });
-  $("jobs")[after ? "append" : "replaceChildren"](...items);
-  $("more").hidden = !page.has_more;
-  lastListed = page.data.at(-1)?.id;
+
+  return html`<header>
+      <h1>ivstack</h1>
+      <p class="grow quiet">Instrumental variables by double machine learning. <a href="docs">API reference</a></p>
+      ${health?.needs_key && !asking && html`<button type="button" onClick=${() => setAsking(true)}>Change the key</button>`}
+    </header>
+    <${Problem} error=${service.error} />
+    ${locked && html`<form class="card" onSubmit=${signIn}>
+      <h2>This service needs a key</h2>
+      <div class="row">
+        <label>API key <input ref=${field} type="password" autocomplete="off" required /></label>
+        <button class="primary">Use this key</button>
+      </div>
+      <${Problem} error=${error} />
+    </form>`}
+    ${contract && !locked && html`<${Workbench} contract=${contract} />`}`;
 }
 
-async function download({ target: { dataset } }) {
-  if (!dataset.path) return;
-  const href = URL.createObjectURL(await (await request(`jobs/${current.id}/${dataset.path}`)).blob());
-  element("a", { href, download: dataset.file }).click();
-  URL.revokeObjectURL(href);
-}
-
-function fitReport() {
-  const content = $("report").contentDocument.documentElement;
-  if (content) $("report").style.height = `${content.offsetHeight + 2}px`;
-}
-
-async function start() {
-  const asking = (await json("healthz")).needs_key && !key.get();
-  if (!asking) await listJobs();
-  askForKey(asking);
-}
-
-$("sign-in").onsubmit = guarded(() => {
-  key.set($("key").value.trim());
-  return start();
-});
-$("file").onchange = guarded(() => {
-  $("sheet").value = "";
-  return upload();
-});
-$("sheet").onchange = guarded(upload);
-$("example").onclick = guarded(useExample);
-$("design").onsubmit = guarded(() => run(readSpec()));
-$("cancel").onclick = guarded(() => request(`jobs/${current.id}/cancel`, { method: "POST" }));
-$("cure").onclick = guarded(async () => {
-  const spec = { ...current.spec, forbidden_interactions: current.result.verdict.suggested_forbidden_interactions };
-  await showDesignOf(spec);
-  await run(spec);
-});
-$("downloads").onclick = guarded(download);
-$("more").onclick = guarded(() => listJobs(lastListed));
-$("report").onload = () => {
-  fitReport();
-  if (current) $("job").scrollIntoView();
-};
-window.onresize = fitReport;
-guarded(start)();
+render(html`<${App} />`, document.body);

@@ -53,7 +53,7 @@ _FORMATS = (
     _TEXT,
 )
 _NOT_TABLES = (b"\x80", b"%PDF", b"<!doctype", b"<html", b"<?xml", b"{", b"[{", b"\x89PNG")
-_REFUSED_SUFFIXES = (".pkl", ".pickle", ".joblib", ".json")
+_REFUSED_SUFFIXES = (".pkl", ".pickle", ".joblib", ".json", ".doc", ".docx", ".odt", ".pptx")
 
 
 def read_table(path: Path, filename: str, limits: Limits, reading: Reading) -> dict[str, Column]:

@@ -73,6 +73,12 @@ def read(source: Source) -> Found:
             return Found([])
         if not ragged:
             raise
+        if 2 * sum(len(cells) == len(names) for cells in below) < len(below):
+            raise ProblemError(
+                "unreadable_file",
+                "This file does not look like a table: its lines do not split into the same "
+                f"columns, as at line {ragged[0].number} ('{ragged[0].text[:40]}').",
+            ) from None
         raise ProblemError(
             "unreadable_file",
             f"The row that starts '{ragged[0].text[:40]}', near line {ragged[0].number}, has "

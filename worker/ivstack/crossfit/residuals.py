@@ -64,7 +64,7 @@ class CrossFit:
         names = [str(learner.name) for learner in learners]
         by_name = zip([STACKING, *names], [weights @ predictions, *predictions], strict=True)
         return Stacked(
-            {name: values - fit[slot] for name, fit in by_name},
+            {name: values - fit.take(slot) for name, fit in by_name},
             dict(zip(names, weights, strict=True)),
             differences,
         )

@@ -89,8 +89,8 @@ def as_codes(labels: pd.Series, dated: bool = False) -> tuple[Index, list[str]]:
     return np.argsort(order)[codes], list(distinct[order])
 
 
-def matching(labels: pd.Series, wanted: Sequence[Value], field: str, dated: bool) -> Mask:
-    """The rows that hold one of the values that `field` asks for."""
+def matching(labels: pd.Series, wanted: Sequence[Value], field: str | None, dated: bool) -> Mask:
+    """The rows with one of the values that the spec's `field`, or a test, asks for."""
     distinct = pd.Series(labels.dropna().unique())
     numbers = pd.to_numeric(distinct, errors="coerce")
     chosen = []
@@ -99,11 +99,13 @@ def matching(labels: pd.Series, wanted: Sequence[Value], field: str, dated: bool
         if found.empty and not (is_text(labels) and isinstance(value, str) and not dated):
             found = distinct[numbers == _number(value, dated)]
         if found.empty:
+            asker = f"'{field}'" if field else "The test"
             hint = " Write a date as 2020-12-31." * dated
             raise ProblemError(
                 "unknown_value",
-                f"{field} asks for {quoted([label(value)])} in column '{labels.name}', but no "
+                f"{asker} asks for {quoted([label(value)])} in column '{labels.name}', but no "
                 f"row has that value.{hint}",
+                field=field,
             )
         chosen.append(found)
     return labels.isin(pd.concat(chosen)).to_numpy(bool)

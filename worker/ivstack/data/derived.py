@@ -32,9 +32,9 @@ class Derived:
                 "duplicate_column",
                 f"The data already have a column {quoted(twice)}. Give 'derived' another name.",
             )
-        self._sources = {n: Source(f"derived '{n}'", text) for n, text in spec.derived.items()}
+        self._sources = {n: Source("derived", text, n) for n, text in spec.derived.items()}
         if spec.where:
-            self._sources[WHERE] = Source("'where'", spec.where)
+            self._sources[WHERE] = Source("where", spec.where)
         if sum(len(source.text) for source in self._sources.values()) > MAX_CHARACTERS:
             raise ProblemError(
                 "limit_exceeded", f"The expressions have over {MAX_CHARACTERS:,} characters in all."

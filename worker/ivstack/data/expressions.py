@@ -85,7 +85,7 @@ class Evaluator:
             with np.errstate(all="ignore"):
                 values = np.asarray(self._compute(node), float)
         except ProblemError as error:  # A column's fault gets the place where it was met.
-            if error.detail.startswith(f"In {self._source.field}, at "):
+            if error.field == self._source.field:
                 raise
             raise self._source.refusal(node, error.detail, error.code) from None
         return values if node.data == "column" else np.where(np.isinf(values), np.nan, values)
@@ -186,7 +186,7 @@ class Evaluator:
         column = self._column(node)
         if column and (is_text(column.values) or any(isinstance(x, str) for x in literals)):
             labels, dated = self._labels(column), column.facts.type == "date"
-            found = matching(labels, [x for x in literals if x is not None], "The test", dated)
+            found = matching(labels, [x for x in literals if x is not None], None, dated)
         elif column and column.values.dtype.kind != "f":
             whole = [int(x) for x in literals if x is not None and float(x).is_integer()]
             found = column.values.isin(whole).to_numpy(bool)

@@ -24,13 +24,16 @@ class Groups:
         level, names = as_codes(labels, dated)
         if len(names) < 2:
             raise ProblemError(
-                "constant_column", f"Column '{labels.name}' in 'by' is constant in the rows used."
+                "constant_column",
+                f"Column '{labels.name}' in 'by' is constant in the rows used.",
+                field="by",
             )
         if len(names) > MAX_LEVELS:
             raise ProblemError(
                 "limit_exceeded",
                 f"Column '{labels.name}' in 'by' has {len(names):,} levels, and the limit is "
                 f"{MAX_LEVELS}. Make coarser ones in 'derived'.",
+                field="by",
             )
         return cls(level, [name if dated or is_text(labels) else _number(name) for name in names])
 

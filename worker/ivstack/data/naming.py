@@ -19,14 +19,17 @@ def matcher(columns: Sequence[str], where: str) -> Matcher:
     def match(field: str, name: str) -> str:
         fitting = loosely.get(name.strip().casefold(), [])
         subject = f"Column '{name}'" + f" in '{field}'" * bool(field)
+        top = field.partition(".")[0] or None
         if name in fitting:
             return name
         if len(fitting) == 1:
             return fitting[0]
         if fitting:
-            raise ProblemError("ambiguous_column", f"{subject} could be any of {quoted(fitting)}.")
+            raise ProblemError(
+                "ambiguous_column", f"{subject} could be any of {quoted(fitting)}.", field=top
+            )
         hint = did_you_mean(name, columns) or f" Choose among: {quoted(columns[:20]) or 'none'}."
-        raise ProblemError("unknown_column", f"{subject} is not {where}.{hint}")
+        raise ProblemError("unknown_column", f"{subject} is not {where}.{hint}", field=top)
 
     return lambda field, names: [match(field, name) for name in names]
 

@@ -69,7 +69,7 @@ def _advice(column: Column, regressor: bool) -> str:
 
 
 def _indicator(labels: pd.Series, spec: Spec, dated: bool) -> tuple[pd.Series, str]:
-    ones = matching(labels, [spec.ones[str(labels.name)]], "'ones'", dated)
+    ones = matching(labels, [spec.ones[str(labels.name)]], "ones", dated)
     others = labels[~ones].dropna().unique()
     if len(others) > 1:
         raise ProblemError(

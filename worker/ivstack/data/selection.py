@@ -31,7 +31,7 @@ def select(columns: Mapping[str, Column], where: Vector | None, spec: Spec) -> S
     dated = {name for name, column in columns.items() if column.facts.type == "date"}
     inside = np.ones(total, bool) if where is None else where == 1
     for name, wanted in spec.subset.items():
-        inside &= matching(typed.labels[name], wanted, "'subset'", name in dated)
+        inside &= matching(typed.labels[name], wanted, "subset", name in dated)
     unusable = {name: c.values.isna().to_numpy() & inside for name, c in columns.items()}
     if spec.weights:
         unusable[spec.weights] |= typed.numbers[spec.weights].isin([0]).to_numpy(bool) & inside
@@ -39,7 +39,12 @@ def select(columns: Mapping[str, Column], where: Vector | None, spec: Spec) -> S
     rows = np.flatnonzero(inside & ~np.any(list(unusable.values()), axis=0))
     cause = f" The filter keeps {inside.sum():,}." * (not inside.all())
     cause += f" Values are missing or undefined in {quoted(dropped)}." * bool(dropped)
-    _require_rows(len(rows), total, cause)
+    _require_rows(
+        len(rows),
+        total,
+        cause,
+        "where" if inside.sum() < MIN_ROWS <= total and spec.where else None,
+    )
     numbers, labels = _take(typed.numbers, rows), _take(typed.labels, rows)
 
     def discrete(skipped: Container[str]) -> tuple[dict[str, Index], dict[str, Index]]:
@@ -127,12 +132,13 @@ def _refuse_small_groups(large: list[FixedEffect], clusters: list[Index], spec: 
         )
 
 
-def _require_rows(usable: int, rows: int, cause: str) -> None:
+def _require_rows(usable: int, rows: int, cause: str, field: str | None = None) -> None:
     if usable < MIN_ROWS:
         raise ProblemError(
             "too_few_rows",
             f"Too few rows: {usable} of {rows} are usable, and a job needs at least "
             f"{MIN_ROWS}.{cause}",
+            field=field,
         )
 
 

@@ -68,6 +68,8 @@ class Source:
 
     field: str
     text: str
+    name: str = ""
+    """Of the derived column."""
 
     def parse(self, start: str = "expression") -> Node:
         try:
@@ -93,8 +95,11 @@ class Source:
         self, place: Node | int, reason: str, code: Code = "bad_expression"
     ) -> ProblemError:
         at = place if isinstance(place, int) else place.meta.start_pos
+        subject = f"{self.field} '{self.name}'" if self.name else f"'{self.field}'"
         near = f"{self.text[max(at - 30, 0) : at]}▸{self.text[at : at + 30]}"
-        return ProblemError(code, f"In {self.field}, at character {at + 1} ({near}): {reason}")
+        return ProblemError(
+            code, f"In {subject}, at character {at + 1} ({near}): {reason}", field=self.field
+        )
 
 
 def branches(node: Node) -> list[Node]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ivstack.data import dates
 from ivstack_schemas.resources import ColumnFacts, ColumnSummary
 
 
@@ -18,12 +20,25 @@ class Column:
     """The cells as text, kept when the numbers would merge some, as with 1.1 and 1.10."""
 
     def summary(self) -> ColumnSummary:
+        shown = self.values if self.written is None else self.written
+        numeric = self.values.dtype.kind in "iuf" and self.values.first_valid_index() is not None
         return ColumnSummary(
+            least=float(self.values.min()) if numeric else None,
+            greatest=float(self.values.max()) if numeric else None,
+            examples=[self._example(cell) for cell in shown.iloc[:3]],
             name=self.values.name,
             missing=self.values.isna().sum(),
-            distinct=count_distinct(self.values if self.written is None else self.written),
-            **dict(self.facts),
+            distinct=count_distinct(shown),
+            **self.facts.model_dump(include=set(ColumnFacts.model_fields)),
         )
+
+    def _example(self, cell: Any) -> str | None:
+        if pd.isna(cell):
+            return None
+        if isinstance(cell, float):
+            dated = self.facts.type == "date" and abs(cell) < 700_000
+            return dates.iso(cell) if dated else f"{cell:.7g}"
+        return str(cell)[:30]
 
 
 def count_distinct(values: pd.Series) -> int:

@@ -50,7 +50,7 @@ def expand_formula(spec: Spec, table: Table, limits: Limits) -> Spec:
 
 class _Formula:
     def __init__(self, spec: Spec, table: Table, limits: Limits) -> None:
-        self._spec, self._source = spec, Source("'formula'", str(spec.formula))
+        self._spec, self._source = spec, Source("formula", str(spec.formula))
         self._table, self._limits, self._known = table, limits, Derived(table, spec, limits)
         self._taken = set(self._known.names)
         self._plain: set[str] = set()

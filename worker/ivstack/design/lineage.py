@@ -42,6 +42,7 @@ def _refuse_product(term: str, a: str, b: str, derived: Derived) -> None:
             "conflicting_roles",
             f"'{term}' is made from both '{a}' and '{b}', which 'forbidden_interactions' keeps "
             "apart. Remove that control or fixed effect, or the constraint.",
+            field="forbidden_interactions",
         )
 
 

@@ -19,6 +19,7 @@ def check_roles(spec: Spec) -> None:
             "invalid_request",
             f"The model '{spec.model}' needs 'instruments'. With none, use "
             f"'{'ate' if traits.has_arms else 'plr'}'.",
+            field="instruments",
         )
     if spec.instruments and not traits.instrumented:
         raise _wrong(spec, "takes no 'instruments'", _INSTRUMENTED[spec.model])

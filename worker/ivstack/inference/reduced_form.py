@@ -98,7 +98,9 @@ class ReducedForm:
         )
 
     def errors(self, estimates: Vector) -> Vector:
-        return self.targets[0] - estimates @ self.targets[1:]
+        return self.targets[0] - np.dot(
+            estimates, self.targets[1:]
+        )  # With one row, @ is far slower.
 
     @cached_property
     def null_covariance(self) -> Matrix:

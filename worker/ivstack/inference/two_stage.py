@@ -32,7 +32,7 @@ def two_stage(form: ReducedForm) -> tuple[Vector, Vector, Matrix]:
     outcome, first = form.coefficients[0], form.coefficients[1:]
     norms = np.linalg.norm(first, axis=1)[:, None]
     solver = np.linalg.pinv((first / norms).T) / norms
-    estimates, influence = solver @ outcome, solver @ form.instruments
+    estimates, influence = solver @ outcome, np.dot(solver, form.instruments)
     scores = influence * form.errors(estimates)
     variances = np.diag(form.dependence.of_sums(scores, len(first)))
     variances = variances + (solver @ form.echo(np.r_[1, -estimates])) ** 2

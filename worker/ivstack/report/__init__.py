@@ -6,7 +6,7 @@ from threading import Lock
 from jinja2 import ChoiceLoader, PackageLoader
 
 from ivstack.diagnostics.verdict import lacks_overlap
-from ivstack.tables import html, job, model, notes, numbers
+from ivstack.tables import html, job, notes, numbers
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
 
@@ -25,7 +25,7 @@ def report(spec: Spec, result: Result) -> str:
             spec_json=_compact_json(spec),
             result=result,
             tables=job.sheet(spec, result),
-            model=model,
+            tests=job.tests(spec, result),
             notes=notes,
             numbers=numbers,
             plots=plots,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ivstack.diagnostics.verdict import least_f
 from ivstack.tables import notes
 from ivstack.tables.model import Cell, Panel, Sheet, Table, estimator_name, marks, single
-from ivstack.tables.numbers import confidence_set
+from ivstack.tables.numbers import confidence_set, interval, p_value, percent
 from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Groups, Result
 from ivstack_schemas.spec import Spec
 
@@ -59,6 +59,31 @@ def by_level(groups: Groups, treatment: str) -> Table:
         lines.append((str(level.value), list(cells.values())))
     title = f"Effect of {treatment}, by {groups.column}"
     return Table(title, groups.column, [single(*cells)], [Panel("", lines)])
+
+
+def tests(spec: Spec, result: Result) -> Table:
+    """Each estimator's confidence sets and tests."""
+    lines = {}
+    for row in result.estimates:
+        cells = {
+            "Interval": Cell(interval(row.confidence_interval), marks=marks(row), numbers=()),
+            "p": Cell(p_value(row.p_value), numbers=(row.p_value,)),
+        }
+        if row.first_stage:
+            cells["Anderson-Rubin set"] = set_cell(row)
+        if row.reduced_form and len(slopes := row.reduced_form.coefficients) == 1:
+            cells["Reduced form"] = Cell.estimate(slopes[0].estimate, slopes[0].std_error)
+        if row.overlap:
+            cells["Rows clipped"] = Cell.count(row.overlap.clipped)
+        if test := row.overidentification:
+            cells["Over-identification p"] = Cell(p_value(test.p_value), numbers=(test.p_value,))
+        lines[estimator_name(row.estimator) + f", {row.treatment}" * bool(spec.treatments[1:])] = (
+            cells
+        )
+    headings = list(dict.fromkeys(heading for cells in lines.values() for heading in cells))
+    rows = [(name, [cells.get(h, Cell()) for h in headings]) for name, cells in lines.items()]
+    title = f"The job's {percent(result.confidence_level)} confidence sets and tests"
+    return Table(title, "Estimator", [single(*headings)], [Panel("", rows)])
 
 
 def main_rows(rows: Sequence[Estimate]) -> list[Estimate]:

@@ -16,7 +16,7 @@ from ivstack_worker.store.room import Room, refuse
 
 Source = Literal["bundled", "uploaded", "inline"]
 _PROGRESS = ("done", "total", "fits_run", "fits_reused")
-_PLAIN = ("id", "status", "verdict", "created_at", "started_at", "finished_at")
+_PLAIN = ("id", "status", "verdict", "filename", "created_at", "started_at", "finished_at")
 NO_WORKER = "No worker is running. Start one with `ivstack worker`, and this job will go on."
 
 
@@ -34,14 +34,30 @@ class Jobs:
         self._connection, self._redis = connection, connection.redis
 
     def submit(
-        self, owner: str, spec: Spec, source: Source, size: Size, idempotency: str, digest: str
+        self,
+        owner: str,
+        spec: Spec,
+        source: Source,
+        size: Size,
+        idempotency: str,
+        digest: str,
+        filename: str,
+        preset: str | None,
     ) -> str | None:
         """The new job's id, or None if `idempotency` has been used. `digest` names the request."""
         id, dataset, settings = new_id("job"), str(spec.dataset_id), self._connection.settings
         room, most = Room(self._connection), settings.max_queued_jobs
         room.require_disk(size.keeps + size.needs // 2)
         request = id, owner, dataset, source, spec.model_dump_json(), idempotency, digest
-        sizes = most, size.needs, size.keeps, int(settings.cache_bytes), *room.limits
+        sizes = (
+            filename,
+            json.dumps(preset),
+            most,
+            size.needs,
+            size.keeps,
+            int(settings.cache_bytes),
+            *room.limits,
+        )
         answer = self._connection.run("submit", *request, *sizes)
         if answer == [b"gone"]:
             raise not_found(dataset, 422)
@@ -63,10 +79,13 @@ class Jobs:
         holder, *values = self._redis.hmget(key("job", id), "owner", *names)
         if holder != owner.encode():
             return None
-        return {name: value and value.decode() for name, value in zip(names, values, strict=True)}
+        return {
+            name: None if value is None else value.decode()
+            for name, value in zip(names, values, strict=True)
+        }
 
     def _describe(self, owner: str, id: str, *extra: str) -> dict[str, Any] | None:
-        documents = ("spec", "error", *extra)
+        documents = ("spec", "error", "effects", "preset", *extra)
         record = self._read(owner, id, *_PLAIN, *_PROGRESS, *documents)
         if record is None:
             return None

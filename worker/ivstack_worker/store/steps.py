@@ -6,7 +6,10 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any
 
+from pydantic_core import to_json
+
 from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.resources import Effect
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
 from ivstack_worker.store.blobs import Blob, fields
@@ -103,7 +106,10 @@ class Lease:
         self._act("fitted", self.seconds, run, reused)
 
     def combined(self, result: Result) -> None:
-        self._act("combined", self.seconds, result.verdict.status, result.model_dump_json())
+        effects = to_json(result.headline, include={"__all__": set(Effect.model_fields)})
+        self._act(
+            "combined", self.seconds, result.verdict.status, effects, result.model_dump_json()
+        )
 
     def failed(self, error: ProblemError) -> None:
         self._act("failed", error.problem().model_dump_json())

@@ -36,8 +36,8 @@ local function end_job(job, status, ...)
 end
 
 -- The job carries the API's `limit` and `cache`, so that every worker heeds the same.
-function operations.submit(job, owner, dataset, source, spec, idempotency, digest, most, needs,
-    keeps, cache, limit, ...)
+function operations.submit(job, owner, dataset, source, spec, idempotency, digest, filename,
+    preset, most, needs, keeps, cache, limit, ...)
   local retries, bytes = key('owner', owner, 'idempotency'), #spec + keeps
   local inline = source == 'inline' and dataset_bytes(dataset) or 0
   local refused = call('HEXISTS', retries, idempotency) == 1 and {'repeat'}
@@ -52,8 +52,8 @@ function operations.submit(job, owner, dataset, source, spec, idempotency, diges
   call('HSET', key('job', job), 'id', job, 'owner', owner, 'dataset', dataset, 'source', source,
     'spec', spec, 'idempotency', idempotency, 'digest', digest, 'status', 'queued',
     'created_at', now, 'done', 0, 'total', 2, 'fits_run', 0, 'fits_reused', 0,
-    'needs', needs, 'keeps', keeps, 'limit', limit, 'cache', cache,
-    'spent', call('GET', key('owner', owner, 'clock')) or 0)
+    'filename', filename, 'preset', preset, 'needs', needs, 'keeps', keeps,
+    'limit', limit, 'cache', cache, 'spent', call('GET', key('owner', owner, 'clock')) or 0)
   account(key('job', job), bytes)
   call('ZADD', key('owner', owner, 'jobs'), 0, job)
   call('SADD', key('active'), job)

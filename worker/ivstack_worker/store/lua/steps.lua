@@ -89,9 +89,9 @@ function holder.fitted(lease, job, step, seconds, run, reused)
   if finish(lease, job, seconds) == field(job, 'total') - 1 then offer(job, 'combine') end
 end
 
-function holder.combined(lease, job, step, seconds, verdict, result)
+function holder.combined(lease, job, step, seconds, verdict, effects, result)
   finish(lease, job, seconds)
-  end_job(job, 'succeeded', 'verdict', verdict, 'result', result)
+  end_job(job, 'succeeded', 'verdict', verdict, 'effects', effects, 'result', result)
 end
 
 -- Fits of different versions must not be mixed, so a job that was planned by another starts again.

@@ -1,0 +1,43 @@
+// The list of jobs, which stays current.
+
+import { json } from "./api.js";
+import { summary, title } from "./spec.js";
+import { Badge, Problem, pause, short, useAnswer, when } from "./ui.js";
+import { html, useState } from "./vendor/preact.js";
+
+// `changes` counts this page's own changes, which should show at once.
+export function useJobs(changes) {
+  const [limit, setLimit] = useState(20);
+  const listed = useAnswer(async (report) => {
+    for (let page; report((page = await json(`jobs?limit=${limit}`))); ) {
+      await pause(page.data.every((job) => job.finished_at) ? 3 : 1);
+      while (document.hidden) await pause(1);
+    }
+  }, [], `${changes} ${limit}`);
+  return { ...listed, more: listed.value?.has_more && limit < 1000 && (() => setLimit(Math.min(3 * limit, 1000))) };
+}
+
+export function Jobs({ listed, shown, ticked, setTicked, compare }) {
+  const jobs = listed.value?.data ?? [];
+  const tick = (id, on) => setTicked(on ? [...ticked, id] : ticked.filter((each) => each !== id));
+  return html`<section class="card jobs">
+    <h2 id="jobs-heading" tabindex="-1">Jobs</h2>
+    <${Problem} error=${listed.error} />
+    <ul id="jobs" class="list">
+      ${jobs.map((job) => html`<li key=${job.id} aria-current=${job.id === shown}>
+        <input type="checkbox" aria-label="Compare ${title(job.spec)}" disabled=${!job.verdict} checked=${ticked.includes(job.id)} onChange=${({ target }) => tick(job.id, target.checked)} />
+        <a class="grow" href="#/jobs/${job.id}">
+          <b>${title(job.spec)}</b> <${Badge} status=${job.verdict ?? job.status} />
+          ${job.effects?.map((row) => html` <span class="effect">${short(row.estimate)} (${short(row.std_error, 2)})</span> ${row.poor_fit && html`<${Badge} status="poor fit" />`}`)}
+          <small>${summary(job)}</small>
+          <small>${job.filename === "" ? "Inline data" : (job.filename ?? job.spec.dataset_id.slice(0, 20))} · ${when(job.created_at)}</small>
+        </a>
+      </li>`)}
+      ${listed.value && !jobs.length && html`<li class="quiet">None yet.</li>`}
+    </ul>
+    <div class="row">
+      ${jobs.length > 1 && html`<button type="button" aria-disabled=${!ticked.length} onClick=${() => ticked.length && compare()}>Compare the ticked jobs</button>`}
+      ${listed.more && html`<button type="button" onClick=${listed.more}>Show more jobs</button>`}
+    </div>
+  </section>`;
+}
