@@ -11,7 +11,7 @@ serve: .venv/runtime
 	@exec $(BIN)/ivstack serve
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev
 	$(BIN)/ruff check .

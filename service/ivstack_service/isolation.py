@@ -12,7 +12,7 @@ import psutil
 from redis import RedisError
 
 from ivstack_schemas.problem import ProblemError
-from ivstack_worker.store.faults import disk_full, explain, is_disk_full
+from ivstack_worker.faults import disk_full, explain, is_disk_full
 
 Value = TypeVar("Value")
 _PROCESSES = multiprocessing.get_context("forkserver")

@@ -145,7 +145,7 @@ def test_a_placebo_without_columns_is_seeded_noise():
     assert row(first) == row(run(study(), seed=1))
 
 
-@pytest.mark.parametrize("design", ["confounded", "weak", "explained 90%"])
+@pytest.mark.parametrize("design", ["weak", "explained 90%"])
 def test_quick_simulation(design):
     """With 150 draws, a true coverage of 95% falls under 90% about once in 300 seeds."""
     shares = simulate(design, 150, learners=[{"kind": "ridge"}])

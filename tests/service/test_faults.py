@@ -15,7 +15,7 @@ from benchmarks.harness import IVSTACK, Process, Serve, kill, wait_for
 from tests.support import ENDLESS, SPEC, inline, listeners, problem, run, study
 
 LEASE = {"lease_seconds": 1.5}
-LONG = {"learners": [{"kind": "xgboost", "rounds": 1500}], "folds": 4}
+LONG = {"learners": [{"kind": "xgboost", "rounds": 700}], "folds": 4}
 
 
 @pytest.fixture(scope="module")

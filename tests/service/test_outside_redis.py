@@ -11,9 +11,9 @@ from benchmarks.harness import IVSTACK, Process, Serve, environment, free_port, 
 from ivstack import ProblemError
 from ivstack_service.launcher.redis_server import DURABLE, find_redis
 from ivstack_worker.dispatch import TASK, make_celery
+from ivstack_worker.faults import explain
 from ivstack_worker.settings import Settings
 from ivstack_worker.store import Store
-from ivstack_worker.store.faults import explain
 from tests.support import inline, problem
 
 

@@ -23,8 +23,9 @@ from ivstack.results import combine
 from ivstack.results.export import residual_frames
 from ivstack_schemas.limits import NO_LIMITS
 from ivstack_schemas.problem import ProblemError
+from ivstack_worker import faults
 from ivstack_worker.logs import log
-from ivstack_worker.store import Store, faults
+from ivstack_worker.store import Store
 from ivstack_worker.store.steps import Lease, LeaseLostError
 from ivstack_worker.watchdog import Interrupted, watched
 

@@ -11,10 +11,10 @@ from redis import RedisError
 
 from ivstack.crossfit.fitting import fitting_conditions
 from ivstack_worker.dispatch import TASK, make_celery, wake_workers
+from ivstack_worker.faults import explain
 from ivstack_worker.logs import configure_logs, log
 from ivstack_worker.settings import Settings
 from ivstack_worker.store import Store
-from ivstack_worker.store.faults import explain
 from ivstack_worker.tasks import Runner
 from ivstack_worker.watchdog import stopping
 

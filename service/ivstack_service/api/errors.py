@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from ivstack_schemas.problem import Code, Problem, ProblemError
 from ivstack_schemas.validation import refusal
-from ivstack_worker.store import faults
+from ivstack_worker import faults
 
 MEDIA_TYPE = "application/problem+json"
 PROBLEMS: dict[int | str, dict[str, Any]] = {

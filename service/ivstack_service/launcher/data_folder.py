@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from ivstack_schemas.problem import ProblemError
+from ivstack_worker.faults import spare_bytes
 from ivstack_worker.logs import log
-from ivstack_worker.store.faults import spare_bytes
 
 LOG = "appendonly.aof"
 

@@ -21,7 +21,6 @@ from ivstack_service.launcher.data_folder import keep_spare, lock_folder, make_r
 from ivstack_service.launcher.redis_server import redis_command
 from ivstack_service.scratch import remove_leftovers
 from ivstack_worker.settings import Settings
-from ivstack_worker.store import Store
 
 ALLOCATOR = (
     # XGBoost frees thousands of small blocks in every round, and numpy a few large ones.
@@ -63,6 +62,8 @@ def launch(
             signal.signal(number, _interrupt)
         cleanup.callback(remove_leftovers)
         if settings.redis_url:
+            from ivstack_worker.store import Store  # Slow to load.
+
             Store(settings).require_usable()
         listener = cleanup.enter_context(_listen(settings, host, port))
         env, children = dict(os.environ), []

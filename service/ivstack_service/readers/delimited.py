@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ivstack_schemas.problem import ProblemError
-from ivstack_service.readers.grid import HEAD_ROWS, find_header, read_grid
+from ivstack_service.readers.grid import HEAD_ROWS, NUMBER, find_header, read_grid
 from ivstack_service.readers.source import Found, Source, decode
 
 DELIMITERS = "\t;|, "
@@ -73,7 +73,8 @@ def read(source: Source) -> Found:
             return Found([])
         if not ragged:
             raise
-        if 2 * sum(len(cells) == len(names) for cells in below) < len(below):
+        whole = (cells for cells in below if len(cells) == len(names))
+        if 2 * sum(any(map(NUMBER.match, cells)) for cells in whole) < len(below):
             raise ProblemError(
                 "unreadable_file",
                 "This file does not look like a table: its lines do not split into the same "

@@ -16,7 +16,7 @@ from ivstack_service.readers.numerals import Numerals
 from ivstack_service.readers.source import Found, Source
 
 HEAD_ROWS = 100
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -28,10 +28,10 @@ def find_header(rows: list[list[str]]) -> int:
         raise ProblemError("empty_data", "The file is empty.")
     header, *rest = (at for at, cells in enumerate(filled) if len(cells) > width / 2)
     for at in rest:  # A wide title is followed by a wider row that holds no numbers either.
-        if len(filled[at]) <= len(filled[header]) or any(map(_NUMBER.fullmatch, filled[at])):
+        if len(filled[at]) <= len(filled[header]) or any(map(NUMBER.fullmatch, filled[at])):
             break
         header = at
-    if all(map(_NUMBER.fullmatch, filled[header])):
+    if all(map(NUMBER.fullmatch, filled[header])):
         raise ProblemError(
             "unreadable_file",
             f"The file has no header: row {header + 1} holds only numbers. Put the column names "

@@ -2,11 +2,11 @@
 
 from redis import RedisError
 
+from ivstack_worker.faults import explain
 from ivstack_worker.settings import Settings
 from ivstack_worker.store.connection import Connection
 from ivstack_worker.store.datasets import Datasets
 from ivstack_worker.store.disk import Disk
-from ivstack_worker.store.faults import explain
 from ivstack_worker.store.jobs import Jobs
 from ivstack_worker.store.room import Room
 from ivstack_worker.store.steps import Steps

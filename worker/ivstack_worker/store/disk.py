@@ -2,8 +2,8 @@
 
 import time
 
+from ivstack_worker.faults import disk_room, spare_bytes
 from ivstack_worker.store.connection import Connection, key
-from ivstack_worker.store.faults import disk_room, spare_bytes
 
 PAUSE = 20
 """The least seconds between two rewrites of the file."""

@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import ACTIVE, Job, JobSummary, Page
 from ivstack_schemas.spec import Spec
+from ivstack_worker.faults import DISK_FULL
 from ivstack_worker.store.blobs import Blob
 from ivstack_worker.store.connection import Connection, key, new_id
 from ivstack_worker.store.datasets import not_found
-from ivstack_worker.store.faults import DISK_FULL
 from ivstack_worker.store.room import Room, refuse
 
 Source = Literal["bundled", "uploaded", "inline"]

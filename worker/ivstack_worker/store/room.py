@@ -3,8 +3,8 @@
 from typing import Any
 
 from ivstack_schemas.problem import ProblemError
+from ivstack_worker.faults import disk_full, disk_room
 from ivstack_worker.store.connection import Connection
-from ivstack_worker.store.faults import disk_full, disk_room
 
 _LIMIT = "IVSTACK_MAX_REDIS_BYTES, or three quarters of Redis's maxmemory"
 
