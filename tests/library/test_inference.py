@@ -215,3 +215,18 @@ def test_stacking_weights_solve_their_problem(method):
     )
     found = stacking_weights(method, target, predictions, weights)
     np.testing.assert_allclose(found, expected.x, atol=1e-6)
+
+
+def test_two_way_errors_of_cross_fitted_rows_are_those_of_leaving_out_each_cluster():
+    frame = study(600).assign(h=np.arange(600) % 12, g=np.arange(600) // 40)
+    result = run(frame, model="plr", instruments=[], cluster=["g", "h"], keep_residuals=True)
+    left = result.residuals[["residual:ols:y", "residual:ols:d"]]
+    y, d = (left - left.mean()).to_numpy().T
+
+    def jackknife(clusters):
+        others = (clusters != each for each in clusters.unique())
+        return sum((d[k] @ y[k] / (d[k] @ d[k]) - d @ y / (d @ d)) ** 2 for k in others)
+
+    g, h, both = map(jackknife, [frame.g, frame.h, 100 * frame.g + frame.h])
+    expected = max(g + h - both, g, h) * 12 / 11 * 599 / 598
+    assert row(result, "ols").std_error == pytest.approx(expected**0.5)

@@ -101,10 +101,9 @@ class Design:
 
     @property
     def linear_covariance(self) -> Covariance:
-        """For a regression on linear controls."""
-        return replace(
-            self.covariance, absorbed=max(self.covariance.absorbed, 1) + self.baseline.slopes
-        )
+        """For a regression on linear controls, as other tools give it."""
+        absorbed = max(self.covariance.absorbed, 1) + self.baseline.slopes
+        return replace(self.covariance, absorbed=absorbed, jackknife=False)
 
     @cached_property
     def baseline(self) -> Baseline:

@@ -22,6 +22,8 @@ class Covariance:
     """With two, each row's pair of clusters."""
     absorbed: int
     """The coefficients spent on the controls and effects, counting the intercept."""
+    jackknife: bool = True
+    """Whether an estimate's two-way variance allows for each cluster's leverage."""
 
     @classmethod
     def of(cls, rows: int, clusters: Sequence[Index], absorbed: int) -> "Covariance":
@@ -56,8 +58,31 @@ class Covariance:
 
     def of_sums(self, scores: Matrix, slopes: int) -> Matrix:
         """`meat` times HC1's n/(n−K), or G/(G−1)·(n−1)/(n−K) with clusters."""
+        return self._factor(slopes) * self.meat(scores)
+
+    def of_estimates(self, influence: Matrix, errors: Vector, slopes: int) -> Vector:
+        """The variance of each row of `influence` times the outcome.
+
+        Two-way, V₁ + V₂ − V₁₂ covers under 92% with 30 clusters each way. The jackknife divides
+        each cluster's sum by one less its leverage, and is never under a one-way variance
+        (MacKinnon, Nielsen and Webb 2024).
+        """
+        scores = influence * errors
+        if self.pairs is None or not self.jackknife:
+            return np.diag(self.of_sums(scores, slopes))
+
+        def one_way(clusters: Index) -> Vector:
+            totals = np.array([sums(clusters, row) for row in scores])
+            squares = np.array([sums(clusters, row**2) for row in influence])
+            leverage = np.minimum(squares / squares.sum(axis=1, keepdims=True), 0.9)
+            return np.sum((totals / (1 - leverage)) ** 2, axis=1)
+
+        first, second, both = map(one_way, [*self.clusters, self.pairs])
+        return self._factor(slopes) * np.max([first + second - both, first, second], axis=0)
+
+    def _factor(self, slopes: int) -> float:
         free = max(self.rows - self.absorbed - slopes, 1)
-        return self.units / (self.units - 1) * (self.rows - 1) / free * self.meat(scores)
+        return self.units / (self.units - 1) * (self.rows - 1) / free
 
     def support(self, influence: Vector) -> float:
         """The number of equal rows or clusters that an estimate's `influence` is worth

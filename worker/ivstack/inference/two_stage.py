@@ -33,8 +33,7 @@ def two_stage(form: ReducedForm) -> tuple[Vector, Vector, Matrix]:
     norms = np.linalg.norm(first, axis=1)[:, None]
     solver = np.linalg.pinv((first / norms).T) / norms
     estimates, influence = solver @ outcome, np.dot(solver, form.instruments)
-    scores = influence * form.errors(estimates)
-    variances = np.diag(form.dependence.of_sums(scores, len(first)))
+    variances = form.dependence.of_estimates(influence, form.errors(estimates), len(first))
     variances = variances + (solver @ form.echo(np.r_[1, -estimates])) ** 2
     return estimates, np.sqrt(np.maximum(variances, 0)), influence
 
