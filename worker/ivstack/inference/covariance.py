@@ -68,7 +68,8 @@ class Covariance:
         (MacKinnon, Nielsen and Webb 2024).
         """
         scores = influence * errors
-        if self.pairs is None or not self.jackknife:
+        crossed = self.pairs is not None and self.pairs.max() > max(map(np.max, self.clusters))
+        if not (crossed and self.jackknife):
             return np.diag(self.of_sums(scores, slopes))
 
         def one_way(clusters: Index) -> Vector:
@@ -77,7 +78,7 @@ class Covariance:
             leverage = np.minimum(squares / squares.sum(axis=1, keepdims=True), 0.9)
             return np.sum((totals / (1 - leverage)) ** 2, axis=1)
 
-        first, second, both = map(one_way, [*self.clusters, self.pairs])
+        first, second, both = map(one_way, [*self.clusters, np.asarray(self.pairs)])
         return self._factor(slopes) * np.max([first + second - both, first, second], axis=0)
 
     def _factor(self, slopes: int) -> float:
