@@ -17,7 +17,7 @@ import pandas as pd
 import ivstack
 from benchmarks.designs import EFFECT, STUDIES, Study
 from benchmarks.model_designs import MODEL_STUDIES
-from ivstack.arrays import Matrix, Vector
+from ivstack.numerics.arrays import Matrix, Vector
 from ivstack_schemas.result import STACKING, Interval
 
 CONTROLS = ["x0", "x1", "x2", "x3", "x4"]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from ivstack.arrays import Vector
+from ivstack.numerics.arrays import Vector
 
 EFFECT = 0.5
 Study = tuple[pd.DataFrame, dict[str, Any]]
@@ -139,6 +139,15 @@ def few_treated(random: Generator, treated: int = 6, units: int = 200, size: int
     return _study(random, 1.0 * (state < treated), x, {"x": x, "state": state}, 8, shared, **spec)
 
 
+def regions(random: Generator, towns: int = 80, size: int = 40) -> Study:
+    """Subgroups of clusters that shift the instrument. The control `noise` is unrelated to all."""
+    town = np.repeat(np.arange(towns), size)
+    region, (x, v) = random.integers(2, size=towns)[town], random.normal(size=(2, len(town)))
+    columns = {"x": x, "noise": random.normal(size=towns)[town], "region": region, "town": town}
+    spec = {"controls": ["x", "noise"], "cluster": "town", "by": "region"}
+    return _study(random, 2 * region + v, x + 3 * region, columns, **spec)
+
+
 def uneven(design: Callable[[Generator], Study], random: Generator) -> Study:
     """Unbalanced and weighted: a third of the rows go, more of them early in the file."""
     frame, spec = design(random)
@@ -160,6 +169,8 @@ STUDIES = {
     "nonlinear_panel": partial(panel, bend=1),
     "persistent_panel": partial(panel, bend=1, persistence=4),
     "trending": trending,
+    "50 clusters": partial(few_clusters, clusters=50, size=20),
+    "regions": regions,
     "skewed": skewed,
     "skewed_linear": partial(skewed, rows=500, shape=np.positive),
     "two_way, with effects": partial(two_way, fixed_effects=["firm", "market"]),

@@ -15,7 +15,7 @@ import pandas as pd
 
 import ivstack
 from benchmarks.coverage import DESIGNS, covers
-from ivstack.tables.notes import stack
+from ivstack_schemas.result import leading
 
 
 def _kinds(count: int) -> Callable[[pd.DataFrame, dict[str, Any]], Any]:
@@ -29,6 +29,12 @@ LEVELS = {
         lambda frame, spec: frame[spec["cluster"]] % 10,
     ),
     "few_clusters, by 2 kinds of row": ("few_clusters", _kinds(2)),
+    "50 clusters, by 3 and 47 of them": ("50 clusters", lambda frame, spec: frame.state < 3),
+    "50 clusters, by 4, 8 and 38": (
+        "50 clusters",
+        lambda frame, spec: np.digitize(frame.state, [4, 12]),
+    ),
+    "regions": ("regions", lambda frame, spec: frame.region),
     "two_way, by 3 kinds of row": ("two_way", _kinds(3)),
     "plr, villages, by a control's sign": ("plr, villages", lambda frame, spec: frame.x1 > 0),
     "late, villages, by 4 kinds of row": ("late, villages", _kinds(4)),
@@ -40,7 +46,7 @@ def _one_draw(name: str, changes: dict[str, Any], seed: int) -> dict[str, float]
     design, levels = LEVELS[name]
     frame, spec = DESIGNS[design](np.random.default_rng(seed))
     groups = ivstack.estimate(frame.assign(by=levels(frame, spec)), spec | changes, by="by").groups
-    rows = [row for level in groups.levels for row in stack(level.estimates)]
+    rows = [row for level in groups.levels for row in leading(level.estimates)]
     return {
         "covers": np.mean([covers([row.confidence_interval]) for row in rows]),
         "weak": np.mean([row.status == "weak" for row in rows]),

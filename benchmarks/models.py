@@ -22,7 +22,8 @@ from benchmarks.speed import cold
 from benchmarks.studies import STUDIES
 from benchmarks.workloads import from_file
 from ivstack import census
-from ivstack_schemas.models import MODEL_SPECS
+from ivstack.models import model_named
+from ivstack_schemas.models import QUESTIONS
 
 RUNS = 5
 ROUNDS, RATE = 100, 0.05
@@ -30,7 +31,7 @@ ROUNDS, RATE = 100, 0.05
 
 def as_model(spec: peers.Spec, model: str) -> peers.Spec:
     """A `pliv` spec with one instrument, put to another model."""
-    instruments = spec["instruments"] if MODEL_SPECS[model].instrumented else []
+    instruments = spec["instruments"] if model_named(model).source == "instrument" else []
     return spec | {"model": model, "instruments": instruments, "learners": "auto", "folds": 5}
 
 
@@ -53,10 +54,10 @@ def double_ml(frame: pd.DataFrame, spec: peers.Spec) -> float:
 
 def beside_pliv(url: str, frame: pd.DataFrame, spec: peers.Spec) -> str:
     turns = [
-        [cold(url, frame, as_model(spec, model)).seconds for model in MODEL_SPECS]
+        [cold(url, frame, as_model(spec, model)).seconds for model in QUESTIONS]
         for _ in range(RUNS)
     ]
-    seconds = dict(zip(MODEL_SPECS, map(median, zip(*turns, strict=True)), strict=True))
+    seconds = dict(zip(QUESTIONS, map(median, zip(*turns, strict=True)), strict=True))
     return "; ".join(f"{k} {v:.2f} s ({v / seconds['pliv']:.1f})" for k, v in seconds.items())
 
 
@@ -84,6 +85,6 @@ if __name__ == "__main__":
         for name, workload in workloads.items():
             print(f"{name}: {beside_pliv(serve.url, *workload)}", flush=True)
         frame, spec = workloads["census"]
-        for model in MODEL_SPECS:
+        for model in QUESTIONS:
             compared = beside_double_ml(serve.url, frame, as_model(spec, model))
             print(f"census, {model}, XGBoost alone: {compared}", flush=True)

@@ -21,9 +21,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LassoCV
 from threadpoolctl import threadpool_limits
 
-from ivstack.arrays import Matrix, Vector
 from ivstack.learners.constraints import allowed_groups, forbidden_pairs, may_meet
 from ivstack.learners.growing import constraint_parameters
+from ivstack.numerics.arrays import Matrix, Vector
 
 Spec = dict[str, Any]
 

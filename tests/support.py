@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 
 import ivstack
+from benchmarks.coverage import DESIGNS
+from benchmarks.designs import EFFECT
 from ivstack.data.tidying import tidy_frame
 from ivstack.design import prepare
 from ivstack.learners.base import Training
@@ -94,6 +96,19 @@ def row(result, estimator="stacking", treatment=None):
         for each in result.estimates
         if each.estimator == estimator and treatment in (None, each.treatment)
     )
+
+
+def draws(design, count=3, **changes):
+    """The results of a few seeded draws of a simulated design. Coverage is a benchmark's job."""
+    studies = (DESIGNS[design](np.random.default_rng(seed)) for seed in range(count))
+    return [ivstack.estimate(frame, spec | changes) for frame, spec in studies]
+
+
+def miss(results, estimator="stacking"):
+    """How far their mean estimate is from the true effect, in its standard errors."""
+    rows = [row(result, estimator) for result in results]
+    error = np.linalg.norm([each.std_error for each in rows])
+    return abs(sum(each.estimate - EFFECT for each in rows)) / error
 
 
 def numbers(result):

@@ -99,7 +99,7 @@ class XGBoost(Trees):
     start: SplineTerms | None = Field(None, description="Boost what this spline leaves.")
 
     def default_name(self) -> str:
-        return f"{'spline_' * bool(self.start)}xgboost_{self.learning_rate:g}"
+        return f"{'spline_' if self.start else ''}xgboost_{self.learning_rate:g}"
 
     def in_units_of(self, unit: float) -> Self:
         scaled = {"reg_alpha": self.reg_alpha / unit, "gamma": self.gamma / unit / unit}

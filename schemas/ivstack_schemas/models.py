@@ -1,36 +1,18 @@
-"""The models that a spec may name, and what each asks of it."""
+"""The models that a spec may name. Each one's rules are in `ivstack.models`, under its name."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-ModelName = Literal["pliv", "plr", "flexible_iv", "late", "ate", "att"]
-
-
-@dataclass(frozen=True)
-class ModelSpec:
-    title: str
-    instrumented: bool = False
-    learns_instrument: bool = False
-    linear: ModelName | None = None
-    """For a model that compares two arms: its partially linear counterpart."""
-
-    @property
-    def has_arms(self) -> bool:
-        return self.linear is not None
-
-    @property
-    def source(self) -> Literal["instrument", "treatment"]:
-        """The role whose variation identifies the effect."""
-        return "instrument" if self.instrumented else "treatment"
-
-
-MODEL_SPECS: dict[ModelName, ModelSpec] = {
-    "pliv": ModelSpec("partially linear IV", instrumented=True),
-    "plr": ModelSpec("partially linear regression"),
-    "flexible_iv": ModelSpec(
-        "partially linear IV with a learned instrument", instrumented=True, learns_instrument=True
-    ),
-    "late": ModelSpec("average effect on compliers", instrumented=True, linear="pliv"),
-    "ate": ModelSpec("average treatment effect", linear="plr"),
-    "att": ModelSpec("average effect on the treated", linear="plr"),
+QUESTIONS = {
+    "pliv": "The effect of one more unit, with an instrument",
+    "flexible_iv": "The same, learning the best instrument (also for judges)",
+    "plr": "The effect of one more unit, with no instrument",
+    "late": "A yes-or-no treatment: its effect on those whom an offer moves",
+    "ate": "A yes-or-no treatment: its average effect on everyone",
+    "att": "A yes-or-no treatment: its average effect on the treated",
 }
+"""What each model answers, as the page offers it."""
+
+if TYPE_CHECKING:
+    ModelName = str
+else:
+    ModelName = Literal[*QUESTIONS]

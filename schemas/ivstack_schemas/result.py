@@ -1,6 +1,7 @@
 """What a job found. A number that is undefined is null, never NaN."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
@@ -45,6 +46,16 @@ class FirstStage(BaseModel):
     conditional_f_statistic: Number = Field(description="Given the other treatments, if any.")
     critical_value: Number = Field(None, description="The F under which the row is weak.")
     coefficients: list[Coefficient]
+
+    @property
+    def least_f(self) -> float:
+        """The lower of the plain and the conditional F, or zero if it is undefined."""
+        plain, conditional = self.f_statistic or 0.0, self.conditional_f_statistic
+        return plain if conditional is None else min(plain, conditional)
+
+    @property
+    def is_strong(self) -> bool:
+        return self.critical_value is not None and self.least_f >= self.critical_value
 
 
 class ReducedForm(BaseModel):
@@ -91,6 +102,11 @@ class Estimate(BaseModel):
     )
     overidentification: Overidentification | None
     repetitions: list[Repetition] = Field(description="One for each split into folds.")
+
+
+def leading(rows: Sequence[Estimate]) -> list[Estimate]:
+    """The rows of the headline's estimator, one for each treatment."""
+    return [row for row in rows if row.estimator == STACKING]
 
 
 class LearnerFit(BaseModel):

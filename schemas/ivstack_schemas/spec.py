@@ -9,7 +9,7 @@ from pydantic_core import PydanticCustomError
 
 from ivstack_schemas.base import ColumnName, ColumnNames, Request
 from ivstack_schemas.learners import Learner, LearnerName
-from ivstack_schemas.models import MODEL_SPECS, ModelName, ModelSpec
+from ivstack_schemas.models import QUESTIONS, ModelName
 
 MAX_FOLDS = 100
 MAX_SETS = 1_000
@@ -70,7 +70,7 @@ class Spec(Request):
     data: dict[ColumnName, list[Any]] | None = Field(
         None, description="Small data in place of `dataset_id`: column name to values."
     )
-    model: ModelName = "pliv"
+    model: ModelName = Field("pliv", json_schema_extra={"x-questions": {**QUESTIONS}})
     formula: Expression | None = Field(
         None,
         description="In place of the roles: `outcome ~ controls | fixed effects | treatments ~ "
@@ -158,10 +158,6 @@ class Spec(Request):
     def learners_for(self, role: Role) -> list[Learner]:
         """Once the spec is resolved."""
         return cast(list[Learner], self.learners_by_role.get(role, self.learners))
-
-    @property
-    def traits(self) -> ModelSpec:
-        return MODEL_SPECS[self.model]
 
     @property
     def cluster_names(self) -> list[str]:

@@ -36,7 +36,7 @@ def check(
 ) -> Checked:
     design = prepare(load(), spec, settings)
     sample, spec = design.sample, design.spec
-    fits = len(fold_fits(sample, spec))
+    fits = len(fold_fits(design.model))
     memory = _worker_bytes(design, fits, columns)
     what = f"bytes of a worker's memory, about {memory:,}"
     settings.check("max_fit_bytes", memory, what, _ADVICE)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ivstack.report import report
 from ivstack.tables import FORMATS
-from ivstack.tables.model import Sheet
+from ivstack.tables.layout import Sheet
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from ivstack import ProblemError, Spec
-from ivstack.data.derived import Derived
 from ivstack.data.table import Column, Table
 from ivstack.data.tidying import tidy_frame, with_numbers
+from ivstack.language.derived import Derived
 from ivstack_schemas.limits import Limits
 from tests.support import SPEC, design_of, numbers, run, study
 

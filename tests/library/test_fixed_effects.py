@@ -9,11 +9,11 @@ from scipy.stats import t
 from sklearn.linear_model import LinearRegression
 
 import ivstack
-from benchmarks.coverage import LIGHT, simulate
+from benchmarks.coverage import LIGHT
 from ivstack import ProblemError
 from ivstack.crossfit.splits import Splits
-from ivstack.inference.covariance import Covariance
-from tests.support import EVERY_KIND, OLS, QUICK, design_of, numbers, row, run, study
+from ivstack.inference.variances import variance_of
+from tests.support import EVERY_KIND, OLS, QUICK, design_of, draws, miss, numbers, row, run, study
 
 
 @pytest.fixture(scope="module")
@@ -208,14 +208,11 @@ def test_a_two_way_variance_that_comes_out_negative_is_replaced():
     """A chessboard of scores cancels within every row and column of it."""
     firm, market = np.divmod(np.arange(100), 10)
     scores = (-1.0) ** (firm + market) + 0.1 * (-1.0) ** firm
-    meat = Covariance.of(100, [firm, market], absorbed=1).meat(scores[None])
+    meat = variance_of(100, [firm, market], absorbed=1).meat(scores[None])
     assert meat.item() == pytest.approx(10)  # V₁ + V₂. With V₁₂, it would be 10 − 101.
 
 
 @pytest.mark.parametrize("design", ["panel", "small_groups", "crossed_cells", "shift_share"])
-def test_quick_simulation(design):
-    """With 40 draws, a true coverage of 95% falls under 85% about once in 300 seeds."""
-    shares = simulate(design, 40, folds=2, learners=LIGHT)
-    assert shares["stacking covers"] >= 0.85
-    assert abs(shares["stacking bias"]) < 0.04
-    assert abs(shares["xgboost_0.3 bias"]) < 0.05
+def test_learners_find_the_effect_within_groups(design):
+    results = draws(design, folds=2, learners=LIGHT)
+    assert max(miss(results), miss(results, "xgboost_0.3")) < 3

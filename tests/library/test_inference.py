@@ -12,10 +12,10 @@ from linearmodels.iv import IV2SLS, IVGMM
 from scipy.optimize import minimize, minimize_scalar
 from scipy.stats import chi2, ncx2, norm, t
 
-from benchmarks.coverage import simulate
+from benchmarks.coverage import covers
 from ivstack.crossfit.stacking import stacking_weights
-from ivstack.inference.repetitions import aggregate
-from tests.support import OLS, QUICK, row, run, study
+from ivstack.inference.repetitions import pool
+from tests.support import OLS, QUICK, draws, row, run, study
 
 DESIGNS = [
     {},
@@ -176,10 +176,11 @@ def test_conditional_f_agrees_with_sanderson_and_windmeijer_under_homoskedastici
     ["cluster_instruments, 10", "cluster_instruments, 20", "6 of 200 rows"],
 )
 def test_anderson_rubin_covers_where_the_wald_form_does_not(design):
-    shares = simulate(design, 40, learners=OLS, folds=2)
-    assert shares["AR covers"] >= 0.9
-    assert shares["weak"] > 0.9
-    assert shares.get("J given", 0) == 0
+    results = draws(design, learners=OLS, folds=2)
+    assert all(covers(row(each).anderson_rubin) for each in results)
+    assert {(each.verdict.status, row(each).overidentification) for each in results} == {
+        ("weak", None)
+    }
 
 
 def test_one_instrument_is_weak_under_an_f_of_23():
@@ -197,7 +198,8 @@ def test_j_needs_ten_clusters_for_each_instrument():
 
 
 def test_repetitions_aggregate_by_the_median_rule():
-    assert aggregate([1, 2, 4], [1, 1, 1]) == (2, math.sqrt(2))
+    found = pool([{"estimate": value, "std_error": 1.0} for value in (1.0, 2.0, 4.0)])
+    assert found == {"estimate": 2, "std_error": math.sqrt(2)}
 
 
 @pytest.mark.parametrize("method", ["nnls", "nnls1"])

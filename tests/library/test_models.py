@@ -8,10 +8,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from xgboost import XGBClassifier, XGBRegressor
 
 import ivstack
-from benchmarks.coverage import simulate
 from benchmarks.model_designs import judges
 from ivstack import ProblemError
-from tests.support import EVERY_KIND, OLS, numbers, row, run, study
+from tests.support import EVERY_KIND, OLS, draws, miss, numbers, row, run, study
 
 CONTROLS = ["inc", "marr", "male", "age", "fsize"]
 TREES = {"n_estimators": 30, "learning_rate": 0.1, "max_depth": 3, "n_jobs": 1}
@@ -143,8 +142,6 @@ def test_a_leniency_leaves_out_the_clusters_that_cut_across_judges():
 
 
 @pytest.mark.parametrize("design", ["plr", "flexible_iv", "late", "ate", "att"])
-def test_quick_simulation(design):
-    """With 30 draws, a true coverage of 95% falls under 80% about once in 2,000 seeds."""
-    shares = simulate(design, 30, learners=["ols", "spline"], folds=3)
-    assert shares["stacking covers"] >= 0.8
-    assert abs(shares["stacking bias"]) < abs(shares["ols bias"]) / 3
+def test_each_model_finds_the_effect_that_linear_learners_miss(design):
+    results = draws(design, learners=["ols", "spline"], folds=3)
+    assert miss(results) < 3 < miss(results, "ols")

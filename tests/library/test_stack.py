@@ -6,8 +6,7 @@ import pytest
 
 import ivstack
 from benchmarks import designs
-from benchmarks.coverage import simulate
-from tests.support import design_of, numbers, row, run, study
+from tests.support import design_of, draws, miss, numbers, row, run, study
 
 
 def test_auto_is_the_default_obeys_the_constraints_and_repeats_from_its_resolved_spec():
@@ -62,11 +61,10 @@ def test_linear_controls_are_poor_only_where_they_move_the_estimate():
 
 
 @pytest.mark.parametrize("design", ["skewed", "nonlinear_panel"])
-def test_quick_simulation(design):
-    """With 30 draws, a true coverage of 95% falls under 80% about once in 1,000 seeds."""
-    shares = simulate(design, 30, folds=2)
-    assert shares["stacking covers"] >= 0.8
-    assert (shares["stacking poor"], shares["2sls covers"], shares["2sls poor"]) == (0, 0, 1)
+def test_auto_finds_the_effect_that_2sls_misses(design):
+    results = draws(design, folds=2)
+    assert miss(results) < 3 < 10 < miss(results, "2sls")
+    assert all(row(each, "2sls").poor_fit and not row(each).poor_fit for each in results)
 
 
 def test_one_collapsed_level_among_many_is_found():

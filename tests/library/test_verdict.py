@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 import ivstack
-from benchmarks.coverage import simulate
+from benchmarks.coverage import covers
 from ivstack.census import SPEC as CENSUS
 from ivstack.diagnostics.verdict import Diagnosis
-from tests.support import OLS, QUICK, row, run, study
+from tests.support import OLS, QUICK, draws, miss, row, run, study
 
 FREE = CENSUS | {"forbidden_interactions": []}
 PAIR = ["boy1st", "boy2nd"]
@@ -145,14 +145,9 @@ def test_a_placebo_without_columns_is_seeded_noise():
     assert row(first) == row(run(study(), seed=1))
 
 
-@pytest.mark.parametrize("design", ["weak", "explained 90%"])
-def test_quick_simulation(design):
-    """With 150 draws, a true coverage of 95% falls under 90% about once in 300 seeds."""
-    shares = simulate(design, 150, learners=[{"kind": "ridge"}])
-    assert shares["collapsed"] == 0
-    assert shares["AR covers"] >= 0.9
-    assert shares["2sls covers"] < 0.1
-    if design == "weak":
-        assert shares["weak"] > 0.9
-    else:
-        assert 0.9 <= shares["stacking covers"] < 1
+@pytest.mark.parametrize(("design", "status"), [("weak", "weak"), ("explained 90%", "identified")])
+def test_a_sound_instrument_is_not_collapsed_and_its_set_holds_the_effect(design, status):
+    results = draws(design, learners=["ridge"], confidence_level=0.999)
+    assert {each.verdict.status for each in results} == {status}
+    assert all(covers(row(each).anderson_rubin) for each in results)
+    assert miss(results, "2sls") > 5

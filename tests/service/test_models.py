@@ -8,7 +8,7 @@ import pytest
 
 import ivstack
 from benchmarks.model_designs import MODEL_STUDIES
-from ivstack_schemas.models import MODEL_SPECS
+from ivstack.models import model_named
 from tests.support import QUICK, problem
 
 
@@ -25,12 +25,10 @@ def test_a_job_its_cache_and_its_exports(api, design):
     def get(path):
         return api.get(f"/jobs/{job['id']}/{path}").raise_for_status().text
 
-    traits, report = MODEL_SPECS[spec["model"]], get("report")
-    assert all(
-        traits.title in text for text in (get("table"), get("table?format=latex"), str(study))
-    )
-    assert ("Propensities by arm" in report) == traits.has_arms
-    assert ("Anderson-Rubin" in report) == ("2SLS" in report) == traits.instrumented
+    title, report = model_named(spec["model"]).wording.title, get("report")
+    assert all(title in text for text in (get("table"), get("table?format=latex"), str(study)))
+    assert ("Propensities by arm" in report) == (design in ("late", "ate", "att"))
+    assert ("Anderson-Rubin" in report) == ("2SLS" in report) == ("instruments" in spec)
     assert "robustness value" in report
     assert len(pd.read_csv(io.StringIO(get("table?format=csv")))) == 2 * len(study.estimates)
     assert list(pd.read_csv(io.StringIO(get("residuals")))) == list(study.residuals)

@@ -68,6 +68,16 @@ def test_a_redis_that_would_lose_jobs_is_refused_at_the_start(tmp_path):
         Store(Settings(redis_url=url, allow_lossy_redis=True)).require_usable()
 
 
+def test_a_cache_that_redis_has_evicted_does_not_hold_up_making_room(tmp_path):
+    with outside(tmp_path) as admin:
+        admin.set("ivstack:cached_bytes", 10**12)
+        admin.zadd("ivstack:cached", {"ivstack:cache:gone": 0})
+        store = Store(Settings(redis_url=f"unix://{tmp_path / 'admin'}", max_redis_bytes=10**7))
+        with pytest.raises(ProblemError, match="no room"):
+            store.room.require("local", 10**7)
+        assert (admin.get("ivstack:cached_bytes"), admin.zcard("ivstack:cached")) == (b"0", 0)
+
+
 @pytest.mark.parametrize("url", ["redis://127.0.0.1?nope=1", "redis://:secret#@127.0.0.1"])
 def test_a_bad_url_is_refused_and_its_password_kept(url):
     with pytest.raises(ProblemError, match="IVSTACK_REDIS_URL") as caught:

@@ -36,7 +36,7 @@ def run(table: Table, specs: Sequence[Spec]) -> list[Study]:
     studies: list[Study] = []
 
     def each(work: Callable[[Any], Value], items: Sequence[object]) -> list[Value]:
-        """`items` belong to the jobs from the first unfinished one on."""
+        """There is an item for each job, starting at the first that is unfinished."""
 
         def one(at: int, item: object) -> Value:
             with numbered(at, len(specs)):

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field
 
 from ivstack.report import report
 from ivstack.tables import FORMATS, FormatName, notes, text, tidy
-from ivstack.tables.model import Sheet
+from ivstack.tables.layout import Sheet
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
 

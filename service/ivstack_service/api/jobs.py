@@ -13,7 +13,7 @@ from ivstack import census
 from ivstack_schemas.resources import Job, JobSummary, Page
 from ivstack_schemas.spec import Spec
 from ivstack_service.api.context import After, Owner, PageSize, Service, TheService
-from ivstack_service.api.submission import has_large_data, submit
+from ivstack_service.api.submission import find_data, submit
 from ivstack_worker.logs import log
 
 MAX_WAIT = 60
@@ -38,8 +38,8 @@ async def create_job(
     ] = None,
 ) -> Job:
     """Queue a job. All that can be checked without fitting is checked now."""
-    large = await run_in_threadpool(has_large_data, service.store, owner, spec)
-    work = partial(submit, service, owner, spec, idempotency_key, large)
+    dataset, large = await run_in_threadpool(find_data, service.store, owner, spec)
+    work = partial(submit, service, owner, spec, idempotency_key, dataset, large)
     id = await service.in_lane("large check" if large else "check", request, work)
     response.headers["Location"] = f"/jobs/{id}"
     job = await run_in_threadpool(service.store.jobs.get, owner, id)

@@ -24,11 +24,12 @@ from ivstack_worker.store.datasets import not_found
 from ivstack_worker.store.jobs import Source
 
 
-def has_large_data(store: Store, owner: str, spec: Spec) -> bool:
+def find_data(store: Store, owner: str, spec: Spec) -> tuple[Dataset | None, bool]:
+    """The stored data set, if there is one, and whether the job's data are large."""
     if spec.data:
-        return is_large(spec, max(map(len, spec.data.values())), len(spec.data))
+        return None, is_large(spec, max(map(len, spec.data.values())), len(spec.data))
     dataset = store.datasets.find(owner, str(spec.dataset_id))
-    return dataset is not None and is_large(spec, dataset.rows, len(dataset.columns))
+    return dataset, dataset is not None and is_large(spec, dataset.rows, len(dataset.columns))
 
 
 def submit(
@@ -36,6 +37,7 @@ def submit(
     owner: str,
     spec: Spec,
     idempotency_key: str | None,
+    dataset: Dataset | None,
     large: bool,
     require_wanted: Callable[[], None],
 ) -> str:
@@ -53,12 +55,13 @@ def submit(
 
     if spec.data is None:
         source: Source = "bundled" if spec.dataset_id == census.ID else "uploaded"
-        dataset = _stored(store, owner, spec)
+        if dataset is None:
+            raise _no_data(spec)
         load = partial(stored_table, settings=store.settings) if large else store.datasets.table
         resolved, size = checked(partial(load, dataset), dataset.columns)
     else:
         source, (resolved, size) = "inline", _on_inline_data(store, owner, spec, checked)
-    filename = "" if source == "inline" else dataset.filename
+    filename = dataset.filename if dataset else ""
     preset = spec.learners if isinstance(spec.learners, str) else None
     try:
         if earlier and not _is_same_job(
@@ -74,7 +77,9 @@ def submit(
             store.datasets.delete(str(resolved.dataset_id))
         raise
     if id is None:  # The key has been used, perhaps by a concurrent retry.
-        again = partial(submit, service, owner, spec, idempotency_key, large, require_wanted)
+        again = partial(
+            submit, service, owner, spec, idempotency_key, dataset, large, require_wanted
+        )
         return earlier[0] if earlier else again()
     wake_workers(store, service.celery)
     log.info("job accepted", job=id)
@@ -94,14 +99,12 @@ def _sha256(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _stored(store: Store, owner: str, spec: Spec) -> Dataset:
-    if spec.dataset_id is None:
-        raise ProblemError(
-            "invalid_request", "Give the data: a 'dataset_id' such as 'census80', or inline 'data'."
-        )
-    if dataset := store.datasets.find(owner, spec.dataset_id):
-        return dataset
-    raise not_found(spec.dataset_id, 422)
+def _no_data(spec: Spec) -> ProblemError:
+    if spec.dataset_id is not None:
+        return not_found(spec.dataset_id, 422)
+    return ProblemError(
+        "invalid_request", "Give the data: a 'dataset_id' such as 'census80', or inline 'data'."
+    )
 
 
 def _on_inline_data(

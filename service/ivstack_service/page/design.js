@@ -2,7 +2,7 @@
 
 import { curl } from "./api.js";
 import { Columns } from "./columns.js";
-import { MODELS, ROLES, changed, list, pretty, record, sets, show, withRole } from "./spec.js";
+import { ROLES, changed, list, pretty, record, sets, show, withRole } from "./spec.js";
 import { Problem, count } from "./ui.js";
 import { html, useEffect, useRef, useState } from "./vendor/preact.js";
 
@@ -18,7 +18,7 @@ const PARTS = {
 };
 const partOf = (name) => Object.keys(PARTS).find((part) => PARTS[part].includes(name));
 
-export function Design({ spec, setSpec, dataset, gone, error, run }) {
+export function Design({ schema, spec, setSpec, dataset, gone, error, run }) {
   const [typed, setTyped] = useState(null); // The JSON editor's text, while it has the focus or is invalid.
   const form = useRef();
   const set = (fields) => edit(changed(spec, fields));
@@ -67,7 +67,7 @@ export function Design({ spec, setSpec, dataset, gone, error, run }) {
     ${dataset && html`<p id="dataset" class="quiet">${dataset.filename || "Inline data"}: ${count(dataset.rows, "row")}, ${count(dataset.columns.length, "column")}.</p>`}
     ${gone && html`<p class="notice">The data of this design are gone. Upload them again, or choose others, and the design carries over.</p>`}
     <label>The question <select value=${show(spec.model ?? "pliv")} onChange=${({ target }) => set({ model: target.value })}>
-      ${Object.entries(MODELS).map(([name, question]) => html`<option value=${name}>${question} (${name})</option>`)}
+      ${Object.entries(schema.properties.model["x-questions"]).map(([name, question]) => html`<option value=${name}>${question} (${name})</option>`)}
     </select></label>
     ${problem("model")}
 

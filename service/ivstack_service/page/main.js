@@ -24,6 +24,7 @@ function Workbench({ contract }) {
   const [ticks, setTicked] = useState(view === "compare" ? id.split(",") : []);
   const [refusal, guard, setRefusal] = useErrors();
   const posted = contract.paths["/jobs"].post.requestBody.content["application/json"].schema;
+  const schema = contract.components.schemas[posted.$ref.split("/").at(-1)];
   const lastRun = useRef({});
   const refresh = () => setChanges((before) => before + 1);
   useEffect(() => {
@@ -35,7 +36,7 @@ function Workbench({ contract }) {
   const listed = useJobs(changes);
   const known = (job) => !listed.value || listed.value.data.some((each) => each.id === job) || (listed.value.has_more && job < listed.value.data.at(-1).id);
   const answer = useJob(view === "jobs" ? id : null, `${changes} ${known(id)}`);
-  const original = answer.value ? specOf(answer.value, contract.components.schemas[posted.$ref.split("/").at(-1)]) : null;
+  const original = answer.value ? specOf(answer.value, schema) : null;
   const spec = draft ?? original ?? (view === "data" ? { dataset_id: id } : null);
   const dataset = useAnswer(async () => spec?.dataset_id && json(at("datasets", show(spec.dataset_id))), [spec?.dataset_id], changes);
   const ticked = ticks.filter(known);
@@ -74,7 +75,7 @@ function Workbench({ contract }) {
   return html`<main>
     <${Data} chosen=${spec?.dataset_id} choose=${(chosen) => start(movedTo(spec ?? {}, chosen))} deleted=${refresh}
       useExample=${() => start(posted.examples[0])} />
-    ${spec && html`<${Design} key=${show(spec.dataset_id) && view + id} spec=${spec} setSpec=${edit} dataset=${dataset.value} gone=${dataset.error?.status === 404} error=${refusal} run=${() => run(spec)} />`}
+    ${spec && html`<${Design} key=${show(spec.dataset_id) && view + id} schema=${schema} spec=${spec} setSpec=${edit} dataset=${dataset.value} gone=${dataset.error?.status === 404} error=${refusal} run=${() => run(spec)} />`}
     <${Jobs} listed=${listed} shown=${id} ticked=${ticked} setTicked=${setTicked} compare=${() => go(`#/compare/${ticked.join(",")}`, spec)} />
     ${view === "jobs" && html`<${Result} key=${id} answer=${answer} settled=${Boolean(dataset.value ?? dataset.error)} edited=${original && pretty(spec) !== pretty(original)} rerun=${(fields) => run(changed(original, fields))} changed=${refresh}
       deleted=${() => [open(spec), refresh(), document.getElementById("jobs-heading").focus()]} />`}

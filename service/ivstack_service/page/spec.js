@@ -2,15 +2,6 @@
 
 export const ROLES = { outcome: "outcome", treatments: "treatment", instruments: "instrument", controls: "control", fixed_effects: "fixed effect" };
 
-export const MODELS = {
-  pliv: "The effect of one more unit, with an instrument",
-  flexible_iv: "The same, learning the best instrument (also for judges)",
-  plr: "The effect of one more unit, with no instrument",
-  late: "A yes-or-no treatment: its effect on those whom an offer moves",
-  ate: "A yes-or-no treatment: its average effect on everyone",
-  att: "A yes-or-no treatment: its average effect on the treated",
-};
-
 // The JSON editor lets anything into a field, so the form reads each through these.
 export const list = (value) => [value ?? []].flat().map(show);
 export const record = (value) => (value && typeof value === "object" && !Array.isArray(value) ? value : {});

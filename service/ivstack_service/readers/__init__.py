@@ -11,7 +11,7 @@ from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import Reading
 from ivstack_service.readers.compression import SUFFIXES, decompress
-from ivstack_service.readers.source import Found, Source
+from ivstack_service.readers.source import Found, Upload
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Format:
     reader: str
     """A module and its function. Only the one that is needed is loaded."""
 
-    def read(self, source: Source) -> Found:
+    def read(self, source: Upload) -> Found:
         return resolve_name(f"{__name__}.{self.reader}")(source)
 
 
@@ -63,7 +63,7 @@ def read_table(path: Path, filename: str, limits: Limits, reading: Reading) -> d
         try:
             path = decompress(path, name.suffix, Path(folder) / "table", limits)
             suffix = PurePath(name.stem).suffix if name.suffix in SUFFIXES else name.suffix
-            found = _identify(path, suffix).read(Source(path, limits, reading))
+            found = _identify(path, suffix).read(Upload(path, limits, reading))
         except (ProblemError, MemoryError):
             raise
         except Exception as error:  # Each reader has its own errors for a damaged file.

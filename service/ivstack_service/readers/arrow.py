@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 from ivstack.data.parquet import to_series
 from ivstack.data.table import Column
 from ivstack.data.tidying import unusable
-from ivstack_service.readers.source import Found, Source
+from ivstack_service.readers.source import Found, Upload
 
 
-def read_parquet(source: Source) -> Found:
+def read_parquet(source: Upload) -> Found:
     file = pq.ParquetFile(source.path)
     source.limits.check_shape(file.metadata.num_rows, len(file.schema_arrow))
     groups = map(file.metadata.row_group, range(file.num_row_groups))
@@ -19,7 +19,7 @@ def read_parquet(source: Source) -> Found:
     return _from_arrow(file.read())
 
 
-def read_feather(source: Source) -> Found:
+def read_feather(source: Upload) -> Found:
     return _from_arrow(pyarrow.feather.read_table(source.path))
 
 

@@ -10,13 +10,13 @@ import pyarrow.csv
 
 from ivstack_schemas.problem import ProblemError
 from ivstack_service.readers.grid import HEAD_ROWS, NUMBER, find_header, read_grid
-from ivstack_service.readers.source import Found, Source, decode
+from ivstack_service.readers.source import Found, Upload, decode
 
 DELIMITERS = "\t;|, "
 HEAD_CHARACTERS = 2**24
 
 
-def read(source: Source) -> Found:
+def read(source: Upload) -> Found:
     decoded = decode(source.path.read_bytes())
     encoding, text = decoded.original_encoding, decoded.unicode_markup or ""
     if "\0" in text[:HEAD_CHARACTERS]:

@@ -13,7 +13,7 @@ from ivstack.data.tidying import with_numbers
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import ColumnFacts
 from ivstack_service.readers.numerals import Numerals
-from ivstack_service.readers.source import Found, Source
+from ivstack_service.readers.source import Found, Upload
 
 HEAD_ROWS = 100
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
@@ -43,7 +43,7 @@ def find_header(rows: list[list[str]]) -> int:
 def read_grid(
     names: list[str],
     columns: list[pa.ChunkedArray],
-    source: Source,
+    source: Upload,
     delimiter: str = "",
     typed: pd.DataFrame | None = None,
 ) -> Found:

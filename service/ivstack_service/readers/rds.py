@@ -16,7 +16,7 @@ from ivstack.data.table import Column
 from ivstack.data.tidying import unusable, with_value_labels
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_schemas.resources import ColumnFacts
-from ivstack_service.readers.source import Found, Source, text
+from ivstack_service.readers.source import Found, Upload, text
 
 _ALTREP = {
     **DEFAULT_ALTREP_MAP,
@@ -27,7 +27,7 @@ _ATOMIC = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL, RObjectType.STR)
 _PER_DAY = {"Date": 1, "POSIXct": 86_400}
 
 
-def read(source: Source) -> Found:
+def read(source: Upload) -> Found:
     try:
         with warnings.catch_warnings(action="ignore"):
             root = parse_file(source.path, altrep_constructor_dict=_ALTREP).object

@@ -11,7 +11,7 @@ from ivstack_schemas.resources import Reading
 
 
 @dataclass(frozen=True)
-class Source:
+class Upload:
     path: Path
     limits: Limits
     reading: Reading

@@ -12,7 +12,7 @@ import pyreadstat
 from ivstack.data.table import Column
 from ivstack.data.tidying import with_value_labels
 from ivstack_schemas.resources import ColumnFacts
-from ivstack_service.readers.source import Found, Source, text
+from ivstack_service.readers.source import Found, Upload, text
 
 Calendar = Mapping[str, tuple[int, int]]
 """For each kind of display format: its units in a day, and the days from its origin to 1970."""
@@ -25,7 +25,7 @@ _SAS: Calendar = {
 }
 
 
-def _read(read: Callable[..., Any], calendar: Calendar, source: Source) -> Found:
+def _read(read: Callable[..., Any], calendar: Calendar, source: Upload) -> Found:
     # Latin-1 hands over every byte as it is, so that a stray one cannot spoil the file.
     read = partial(read, source.path, encoding="latin1")
     _, about = read(metadataonly=True)
@@ -61,7 +61,7 @@ read_spss = partial(_read, pyreadstat.read_sav, _SPSS)
 read_sas = partial(_read, pyreadstat.read_sas7bdat, _SAS)
 
 
-def read_sas_transport(source: Source) -> Found:
+def read_sas_transport(source: Upload) -> Found:
     if source.path.stat().st_size % 80:  # The format states no row count to check.
         raise ValueError("a transport file is made of whole 80-byte records")
     return _read(pyreadstat.read_xport, _SAS, source)

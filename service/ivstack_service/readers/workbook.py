@@ -7,13 +7,13 @@ import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 
 from ivstack.data.columns import label
-from ivstack.data.selection import MIN_ROWS
+from ivstack.thresholds import LEAST_ROWS
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_service.readers.grid import HEAD_ROWS, find_header, read_grid
-from ivstack_service.readers.source import Found, Source
+from ivstack_service.readers.source import Found, Upload
 
 
-def read(source: Source) -> Found:
+def read(source: Upload) -> Found:
     if is_zipfile(source.path):
         with ZipFile(source.path) as archive:
             source.limits.check_decompressed(sum(member.file_size for member in archive.infolist()))
@@ -28,7 +28,7 @@ def read(source: Source) -> Found:
     wanted = [source.reading.sheet] if source.reading.sheet else names
     sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
     filled = [sheet for sheet in sheets if sheet.height]
-    tables = [sheet for sheet in filled if sheet.height > MIN_ROWS and sheet.width >= 3] or filled
+    tables = [sheet for sheet in filled if sheet.height > LEAST_ROWS and sheet.width >= 3] or filled
     if not tables:
         return Found([])
     if len(tables) > 1:

@@ -11,7 +11,6 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from ivstack.arrays import Index, Vector, renumber
 from ivstack.crossfit.outputs import Fitted, encode
 from ivstack.crossfit.plan import Fit, Probe, Task
 from ivstack.data.cells import Controls
@@ -22,10 +21,11 @@ from ivstack.diagnostics.proof import Proof
 from ivstack.diagnostics.verdict import Diagnosis
 from ivstack.learners import KINDS
 from ivstack.learners.base import Predictor, Training
+from ivstack.numerics.arrays import Index, Vector, renumber
 from ivstack_schemas.problem import ProblemError, quoted
 
 CERTAIN = 30.0
-"""The log odds of what every training row has."""
+"""The log odds that are predicted when every training row has the same value."""
 
 
 @contextmanager
@@ -41,17 +41,14 @@ def fitting_conditions() -> Iterator[None]:
 
 def run_step(tasks: Sequence[Task]) -> dict[Task, bytes]:
     """The encoded outputs of `tasks`, which share a step. They may be of several designs."""
-    outputs: dict[Task, bytes] = {
-        task: encode(_probe(task)) for task in tasks if isinstance(task, Probe)
-    }
-    if fits := [task for task in tasks if isinstance(task, Fit)]:
-        outputs.update((fit, encode(fitted)) for fit, fitted in _fit(fits).items())
-    return outputs
+    outputs = {task: _probe(task) for task in tasks if isinstance(task, Probe)}
+    fits = [task for task in tasks if isinstance(task, Fit)]
+    return {task: encode(each) for task, each in (outputs | (_fit(fits) if fits else {})).items()}
 
 
 def _probe(probe: Probe) -> Diagnosis:
     design = probe.design
-    if determined := design.baseline.determined:
+    if determined := design.screening.determined:
         return Diagnosis(0, list(determined), sorted(set().union(*determined.values())), [])
     return diagnose(
         design.sample,
@@ -97,7 +94,7 @@ class _Batch:
             cell=cell,
             weights=sample.weights[rows],
             units=None if sample.units is None else sample.units[rows],
-            effects=[effect.level[rows] for effect in sample.effects],
+            fixed_effects=[effect.level[rows] for effect in sample.fixed_effects],
             seed=[design.spec.seed, TRAINING_STREAM, first.repetition, first.split],
         )
         self._points = design.points(nuisance.features)
@@ -106,7 +103,7 @@ class _Batch:
         self._proof = Proof(controls, self._pairs, self.training.seed)
         # The within loss leaves free whatever the effects determine, and that differs from fold to
         # fold. So it is taken out of each fold's function, over all rows.
-        wanted = np.arange(controls.size) if sample.effects else self._wanted
+        wanted = np.arange(controls.size) if sample.fixed_effects else self._wanted
         self._cells = _Cells(controls, wanted, trained)
 
     def target(self, design: Design, name: str) -> Vector:
@@ -122,10 +119,10 @@ class _Batch:
         left = [fit for fit in targets if fit not in predictors]
         for kind in dict.fromkeys(KINDS[fit.learner.kind] for fit in left):
             own = [fit for fit in left if KINDS[fit.learner.kind] is kind]
-            units = (self._scale(fit.design, fit.nuisance.target)[1] for fit in own)
-            requests = [
-                (f.learner.in_units_of(u), targets[f]) for f, u in zip(own, units, strict=True)
-            ]
+            scaled = (
+                f.learner.in_units_of(self._scale(f.design, f.nuisance.target)[1]) for f in own
+            )
+            requests = list(zip(scaled, map(targets.__getitem__, own), strict=True))
             fit_all = kind.fit_logit if self._logistic else kind.fit
             predictors.update(zip(own, fit_all(self.training, requests), strict=True))
         return predictors
@@ -144,25 +141,22 @@ class _Batch:
         predictions = self._cells.predict(predictor)
         if self._logistic:
             return Fitted(differences, expit(predictions))
-        if self.training.effects:
+        if self.training.fixed_effects:
             predictions = self._points.absorb_cells(predictions)[self._wanted]
         offset, unit = self._scale(fit.design, name)
         return Fitted(differences * unit / fit.design.scales[name][1], offset + unit * predictions)
 
     def _scale(self, design: Design, name: str) -> tuple[float, float]:
-        return (0.0, 1.0) if self._logistic else _offset_and_unit(*design.scales[name])
-
-
-def _offset_and_unit(mean: float, spread: float) -> tuple[float, float]:
-    """XGBoost works in single precision and ignores gains under 1e-6, so a target in extreme
-    units is standardised. Any other stays as it is: trees amplify every change in rounding, and
-    should be those that XGBoost grows on the raw column."""
-    ordinary = abs(mean) < 16 * spread and 1 / 32 < spread < 1024
-    return (0.0, 1.0) if ordinary else (mean, spread)
+        """XGBoost works in single precision and ignores gains under 1e-6, so a target in extreme
+        units is standardised. Any other stays as it is: trees amplify every change in rounding, and
+        should be those that XGBoost grows on the raw column."""
+        mean, spread = design.scales[name]
+        ordinary = abs(mean) < 16 * spread and 1 / 32 < spread < 1024
+        return (0.0, 1.0) if ordinary or self._logistic else (mean, spread)
 
 
 class _Cells:
-    """The cells to predict. Those that training has left a fit of are not predicted again."""
+    """The cells to predict. Fitted values that training left at hand are not computed again."""
 
     def __init__(self, controls: Controls, wanted: Index, trained: Index) -> None:
         self._size, self._wanted, self._trained = controls.size, wanted, trained

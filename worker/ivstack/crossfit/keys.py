@@ -10,23 +10,14 @@ import numpy as np
 
 from ivstack.crossfit.plan import Fit, Plan, Probe, Task
 
-_LIBRARIES = (
-    "ivstack",
-    "numpy",
-    "pandas",
-    "scikit-learn",
-    "scipy",
-    "within-py",
-    "xgboost",
-    "xgboost-cpu",
-)
+_LIBRARIES = "ivstack numpy pandas scikit-learn scipy within-py xgboost xgboost-cpu"
 
 
 @cache
 def versions() -> dict[str, str]:
     """The libraries' versions, and a digest of this package, which may change between releases."""
     found = {}
-    for name in _LIBRARIES:
+    for name in _LIBRARIES.split():
         with suppress(PackageNotFoundError):
             found[name.removesuffix("-cpu")] = version(name)
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
@@ -55,8 +46,8 @@ class Keys:
             sample.rows,
             sample.weights,
             sample.units,
-            len(sample.effects),
-            *(effect.level for effect in sample.effects),
+            len(sample.fixed_effects),
+            *(effect.level for effect in sample.fixed_effects),
         )
         self._targets = {name: digest(each.values) for name, each in plan.design.targets.items()}
         self._folds = [digest(splits.folds, sample.crossed) for splits in plan.splits]
@@ -80,7 +71,7 @@ class Keys:
         )
 
     def setting(self, fit: Fit) -> str:
-        """Of the rows and features that it is trained on and predicts."""
+        """A digest of the rows and features that the fit is trained on and predicts."""
         arm = fit.nuisance.train_on
         return digest(
             self._shared,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import TypeAdapter
 
-from ivstack.arrays import Vector
 from ivstack.crossfit.plan import Fit, Probe, Task
 from ivstack.diagnostics.verdict import Diagnosis
+from ivstack.numerics.arrays import Vector
 
 _DIAGNOSIS = TypeAdapter(Diagnosis)
 
@@ -16,7 +16,7 @@ _DIAGNOSIS = TypeAdapter(Diagnosis)
 @dataclass(frozen=True)
 class Fitted:
     double_differences: Vector
-    """For each forbidden pair, sorted: in standard deviations of the target, or in log odds."""
+    """One for each forbidden pair in order, in standard deviations of the target or in log odds."""
     predictions: Vector
     """For each point of the split's test rows."""
 

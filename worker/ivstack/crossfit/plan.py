@@ -44,7 +44,7 @@ class Probe:
     forbidden_interactions: tuple[tuple[str, ...], ...]
     logistic: bool
     level: int | None
-    """Of the spec's `by`, to search in alone."""
+    """The subgroup to search in, or None for all rows."""
 
 
 Task = Fit | Probe
@@ -61,7 +61,7 @@ class Plan:
                 controls = design.cells(fit.nuisance.features).controls
                 cost = seconds(fit.learner, controls.size, controls.columns, fit.forbidden)
                 batches.setdefault(batch(fit), {})[fit] = cost
-        for level in range(len(design.sample.groups.values) if design.sample.groups else 0):
+        for level in range(len(design.sample.by_values)):
             probe = self.probe(design.scenarios[0], level)
             batches[probe] = {probe: PROBE_SECONDS}
         ordered = sorted(batches.values(), key=lambda costs: -sum(costs.values()))
@@ -70,13 +70,14 @@ class Plan:
 
     def probe(self, scenario: Scenario, level: int | None = None) -> Probe:
         targets = self.design.model.identifying(scenario.roles)
-        logistic = self.design.spec.traits.has_arms
+        nuisances = self.design.model.nuisances(scenario.roles).values()
+        logistic = any(each.kind == "probability" for each in nuisances)
         return Probe(self.design, targets, scenario.forbidden_interactions, logistic, level)
 
     def fits(
         self, scenario: Scenario, repetition: int, nuisance: Nuisance, learner: Learner
     ) -> list[Fit]:
-        """One for each split."""
+        """The learner's fits of this nuisance, one for each split."""
         hidden = {name for name in scenario.roles.controls if not learner.sees(name)}
         features = self.design.cells(nuisance.features).controls.names
         own = [name for name in features if name not in hidden]
@@ -92,7 +93,7 @@ class Plan:
 
     def _every_fit(self, scenario: Scenario) -> Iterator[Fit]:
         for repetition in range(len(self.splits)):
-            for nuisance in self.design.nuisances(scenario.roles).values():
+            for nuisance in self.design.model.nuisances(scenario.roles).values():
                 for learner in self.design.spec.learners_for(nuisance.role):
                     yield from self.fits(scenario, repetition, nuisance, learner)
 

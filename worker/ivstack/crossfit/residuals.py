@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ivstack.arrays import Index, Vector, examples, renumber, sums
 from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Plan
 from ivstack.crossfit.stacking import stacking_weights
 from ivstack.design.scenarios import Scenario
 from ivstack.models.base import Nuisance
+from ivstack.numerics.arrays import Index, Vector, examples, renumber, sums
 from ivstack_schemas.result import STACKING
 
 
@@ -32,7 +32,10 @@ class CrossFit:
         self._slots: dict[tuple[str, ...], Index] = {}
 
     def stack(self, scenario: Scenario) -> dict[str, Stacked]:
-        nuisances, done = self._plan.design.nuisances(scenario.roles), dict[Nuisance, Stacked]()
+        nuisances, done = (
+            self._plan.design.model.nuisances(scenario.roles),
+            dict[Nuisance, Stacked](),
+        )
         for nuisance in nuisances.values():
             through = done[nuisance.through] if nuisance.through else None
             done[nuisance] = self._stack(scenario, nuisance, through)
@@ -52,15 +55,14 @@ class CrossFit:
             for pair, difference in zip(sorted(fits[0].forbidden), largest, strict=True):
                 differences[str(learner.name), pair] = difference
         predictions = np.array(columns)
-        if design.sample.effects:  # Groups that span folds hold the predictions of several fits.
+        if (
+            design.sample.fixed_effects
+        ):  # Groups that span folds hold the predictions of several fits.
             points, example = design.points(nuisance.features), examples(slot)
             predictions = np.array([points.absorb(each[slot])[example] for each in predictions])
         aim = values - through.residuals[STACKING] if through else values
         means = sums(slot, row_weights * aim) / np.where(slot_weights, slot_weights, 1)
-        method = design.spec.stacking
-        if design.spec.traits.has_arms and method == "nnls":  # Probabilities stay within 0 and 1.
-            method = "nnls1"
-        weights = stacking_weights(method, means, predictions, slot_weights)
+        weights = stacking_weights(design.model.stacking, means, predictions, slot_weights)
         names = [str(learner.name) for learner in learners]
         by_name = zip([STACKING, *names], [weights @ predictions, *predictions], strict=True)
         return Stacked(

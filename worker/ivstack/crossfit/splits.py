@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ivstack.arrays import Index, renumber
 from ivstack.data.folds import FOLDS_STREAM, can_train, draw_folds
 from ivstack.design import Design
+from ivstack.numerics.arrays import Index, renumber
 from ivstack_schemas.problem import ProblemError
 
 
@@ -43,14 +43,15 @@ class Splits:
                 "Too few rows share neither cluster with one of the folds, so no learner can be "
                 "trained for it. Raise 'folds', or cluster by one column.",
             )
-        for arm in design.arms:
+        nuisances = design.model.nuisances(design.scenarios[0].roles).values()
+        for arm in (each.train_on for each in nuisances if each.train_on):
             inside = design.in_arm(arm)
             if not all(can_train(s.train[inside[s.train]], sample.units) for s in self):
                 raise ProblemError(
                     "bad_folds",
                     f"Too few rows or clusters with '{arm.column}' = {arm.value} are left to train "
                     f"on outside one of the folds. Raise 'folds', or use the model "
-                    f"'{spec.traits.linear}'.",
+                    f"'{design.model.simpler}'.",
                 )
 
     def __len__(self) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from ivstack.arrays import Matrix, Vector
+from ivstack.numerics.arrays import Matrix, Vector
 from ivstack_schemas.spec import Stacking
 
 

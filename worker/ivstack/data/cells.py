@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ivstack.arrays import Index, Matrix, Vector, examples, group
 from ivstack.data.sample import Sample
-from ivstack.inference.rank import rounding
+from ivstack.numerics.arrays import Index, Matrix, Vector, examples, group
+from ivstack.numerics.rank import rounding
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,8 @@ def describe(sample: Sample, names: Sequence[str]) -> list[Control]:
             if levels := 2 if two_valued else len(sample.levels.get(name, [])):
                 columns.append(Control(name, levels))
             else:
-                double, single, origin = (
-                    np.r_[rounding(values), -np.median(values)] / values.std()
-                ).tolist()
+                scaled = np.r_[rounding(values), -np.median(values)] / values.std()
+                double, single, origin = scaled.tolist()
                 columns.append(Control(name, 0, (double, single), origin, bool(low > 0)))
     return columns
 
@@ -76,7 +75,7 @@ def describe(sample: Sample, names: Sequence[str]) -> list[Control]:
 class Cells:
     controls: Controls
     cell: Index
-    """Of each row."""
+    """Each row's cell."""
 
 
 def find_cells(sample: Sample, names: Sequence[str]) -> Cells:

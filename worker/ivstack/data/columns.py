@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ivstack.arrays import Index, Mask
 from ivstack.data import dates
 from ivstack.data.table import Column
+from ivstack.numerics.arrays import Index, Mask
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_schemas.spec import Value
 
@@ -26,6 +26,14 @@ def is_text(values: pd.Series) -> bool:
     return values.dtype.kind not in "iuf"
 
 
+def usable(column: Column) -> list[str]:
+    """Refuses a column that no job can use, and gives the note on what was assumed about it."""
+    name, facts = column.values.name, column.facts
+    if facts.type == "other":
+        raise ProblemError("bad_value", f"Column '{name}' {facts.fault}")
+    return [f"In '{name}', {facts.assumption}."] if facts.assumption else []
+
+
 def as_numbers(column: Column, advice: str = "") -> pd.Series:
     """Refuses the first cell that is not one."""
     values = column.values
@@ -41,8 +49,8 @@ def as_numbers(column: Column, advice: str = "") -> pd.Series:
 
 
 def is_category(column: Column) -> bool:
-    """For a column that the spec does not declare categorical. It is one only if it is words or
-    whole-number codes: a numeric column with a stray cell must not pass for a category."""
+    """Whether a column is a category although the spec does not say so. It must hold words or
+    whole-number codes, since a numeric column with a stray cell must not pass for one."""
     if not is_text(column.values) or column.facts.fault:
         return False
     counts = column.values.value_counts()
@@ -100,7 +108,7 @@ def matching(labels: pd.Series, wanted: Sequence[Value], field: str | None, date
             found = distinct[numbers == _number(value, dated)]
         if found.empty:
             asker = f"'{field}'" if field else "The test"
-            hint = " Write a date as 2020-12-31." * dated
+            hint = " Write a date as 2020-12-31." if dated else ""
             raise ProblemError(
                 "unknown_value",
                 f"{asker} asks for {quoted([label(value)])} in column '{labels.name}', but no "

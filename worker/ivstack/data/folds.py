@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ivstack.arrays import Index
+from ivstack.numerics.arrays import Index
+from ivstack.thresholds import TRAINING_ROWS
 
 FOLDS_STREAM, TRAINING_STREAM, PLACEBO_STREAM, LENIENCY_STREAM = 1, 2, 3, 4
 """Keep apart the random numbers that one seed gives to different uses."""
@@ -19,4 +20,4 @@ def draw_folds(rows: int, clusters: Index | None, folds: int, seed: list[int]) -
 
 def can_train(rows: Index, units: Index | None) -> bool:
     """A training set needs enough rows and clusters to be split again, for the penalty."""
-    return len(rows) >= 10 and (units is None or bool(np.ptp(units[rows])))
+    return len(rows) >= TRAINING_ROWS and (units is None or bool(np.ptp(units[rows])))

@@ -1,51 +1,43 @@
 """The levels of the spec's `by`."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
-from ivstack.arrays import Index, Vector
 from ivstack.data.columns import as_codes, is_text
+from ivstack.numerics.arrays import Index, Vector, examples, is_nested
+from ivstack.thresholds import VALUES_PER_BAND
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.spec import Value
 
 MAX_LEVELS = 100
 
 
-@dataclass(frozen=True)
-class Groups:
-    level: Index
-    values: list[Value]
+def subgroups(labels: pd.Series, dated: bool) -> tuple[Index, list[Value]]:
+    """Each row's level, and each level's value."""
+    level, names = as_codes(labels, dated)
+    subject = f"Column '{labels.name}' in 'by'"
+    if len(names) < 2:
+        raise ProblemError(
+            "constant_column", f"{subject} is constant in the rows used.", field="by"
+        )
+    if len(names) > MAX_LEVELS:
+        advice = f"the limit is {MAX_LEVELS}. Make coarser ones in 'derived'."
+        detail = f"{subject} has {len(names):,} levels, and {advice}"
+        raise ProblemError("limit_exceeded", detail, field="by")
+    return level, [name if dated or is_text(labels) else _number(name) for name in names]
 
-    @classmethod
-    def of(cls, labels: pd.Series, dated: bool) -> "Groups":
-        level, names = as_codes(labels, dated)
-        if len(names) < 2:
-            raise ProblemError(
-                "constant_column",
-                f"Column '{labels.name}' in 'by' is constant in the rows used.",
-                field="by",
-            )
-        if len(names) > MAX_LEVELS:
-            raise ProblemError(
-                "limit_exceeded",
-                f"Column '{labels.name}' in 'by' has {len(names):,} levels, and the limit is "
-                f"{MAX_LEVELS}. Make coarser ones in 'derived'.",
-                field="by",
-            )
-        return cls(level, [name if dated or is_text(labels) else _number(name) for name in names])
 
-    def follow_from(self, controls: Iterable[Vector]) -> bool:
-        """Whether they are a control's own values, or bands or unions of them."""
-        outside = len(self.level) - np.bincount(self.level).max()
-        for values in controls:
-            order = np.argsort(values)
-            changes = np.flatnonzero(np.diff(self.level[order]))
-            if len(changes) <= max(outside / 10, 1) and np.diff(values[order])[changes].all():
-                return True
-        return False
+def are_bands(level: Index, values: Vector, is_category: bool) -> bool:
+    """Whether the levels are a control's own values, or bands or unions of them.
+
+    Any grouping of clusters is a union of the values of a cluster-level control. So the bands of
+    a number must be few beside its distinct values, however many rows hold each of those.
+    """
+    value = np.unique(values, return_inverse=True)[1]
+    ordered = level[examples(value)]
+    outside = len(ordered) - np.bincount(ordered).max()
+    few = np.count_nonzero(np.diff(ordered)) <= max(outside / VALUES_PER_BAND, level.max())
+    return is_nested(value, level) and bool(is_category or few)
 
 
 def _number(name: str) -> Value:

@@ -7,7 +7,7 @@ from itertools import count
 from ivstack_schemas.problem import ProblemError, did_you_mean, quoted
 
 Matcher = Callable[[str, Iterable[str]], list[str]]
-"""From a field of the spec and its names to the columns."""
+"""It takes a field of the spec and the names in it, and gives the data's columns."""
 
 
 def matcher(columns: Sequence[str], where: str) -> Matcher:
@@ -18,7 +18,7 @@ def matcher(columns: Sequence[str], where: str) -> Matcher:
 
     def match(field: str, name: str) -> str:
         fitting = loosely.get(name.strip().casefold(), [])
-        subject = f"Column '{name}'" + f" in '{field}'" * bool(field)
+        subject = f"Column '{name}' in '{field}'" if field else f"Column '{name}'"
         top = field.partition(".")[0] or None
         if name in fitting:
             return name

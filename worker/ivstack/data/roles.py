@@ -5,8 +5,17 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ivstack.data.columns import as_labels, as_numbers, is_category, is_text, label, matching
+from ivstack.data.columns import (
+    as_labels,
+    as_numbers,
+    is_category,
+    is_text,
+    label,
+    matching,
+    usable,
+)
 from ivstack.data.table import Column
+from ivstack.numerics.arrays import Index
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_schemas.spec import Spec, parts
 
@@ -21,11 +30,16 @@ class Typed:
     """The controls and instruments that enter by their labels."""
     notes: list[str]
 
+    def take(self, rows: Index) -> "Typed":
+        numbers, labels = (
+            {name: c.iloc[rows] if len(rows) < len(c) else c for name, c in each.items()}
+            for each in (self.numbers, self.labels)
+        )
+        return Typed(numbers, labels, self.categories, self.notes)
+
 
 def type_columns(columns: Mapping[str, Column], spec: Spec) -> Typed:
-    for name, column in columns.items():
-        if column.facts.type == "other":
-            raise ProblemError("bad_value", f"Column '{name}' {column.facts.fault}")
+    notes = [note for column in columns.values() for note in usable(column)]
     regressors = {*spec.controls, *spec.instruments}
     declared = {*spec.categorical, *spec.fixed_effects}
     categories = {
@@ -45,17 +59,15 @@ def type_columns(columns: Mapping[str, Column], spec: Spec) -> Typed:
         if name in labelled
     }
     numeric = {spec.outcome, *spec.treatments, spec.weights, *(regressors - categories)}
-    numbers, notes = {}, []
+    numbers = {}
     for name, column in columns.items():
         coding = column.facts.coding
         if name in spec.ones:
-            numbers[name], coding = _indicator(labels[name], spec, column.facts.type == "date")
+            numbers[name], coding = _indicator(labels[name], spec, column.is_date)
         elif name in numeric:
             numbers[name] = as_numbers(column, _advice(column, name in regressors))
         if coding and name in numbers:
             notes.append(f"'{name}' entered as {coding}.")
-        if column.facts.assumption:
-            notes.append(f"In '{name}', {column.facts.assumption}.")
     return Typed(numbers, labels, categories, notes)
 
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ivstack.arrays import Index, Vector, is_nested
-from ivstack.data.effects import FixedEffect
-from ivstack.data.groups import Groups
+from ivstack.data.fixed_effects import Grouping, units_in
+from ivstack.data.groups import are_bands
 from ivstack.data.naming import unused
-
-LARGEST_GROUP = 0.05
-"""Folds keep an effect's groups whole only if none holds more than this share of the rows."""
+from ivstack.numerics.arrays import Index, Vector, is_nested
+from ivstack.thresholds import FEW_UNITS, LARGEST_GROUP
+from ivstack_schemas.spec import Value
 
 
 @dataclass(frozen=True)
@@ -25,18 +24,19 @@ class Sample:
     """The model's columns, in the data's order. A category holds positions in its `levels`."""
     levels: dict[str, list[str]]
     weights: Vector
-    """With mean 1."""
+    """They are scaled to a mean of 1."""
     clusters: list[Index]
     """None, one or two."""
-    effects: list[FixedEffect]
+    fixed_effects: list[Grouping]
     folds: Index | None
-    groups: Groups | None
+    by_level: Index | None
+    by_values: list[Value]
+    """The subgroups of the spec's `by`, if any."""
     labels: dict[str, str]
     """The variable labels that the file gives its columns."""
     rows_in_data: int
-    rows_outside_subset: int
-    rows_singleton: int
-    dropped_by_column: dict[str, int]
+    counts: dict[str, Any]
+    """The result's counts of the rows that were used and dropped."""
     notes: list[str]
 
     @property
@@ -45,25 +45,34 @@ class Sample:
 
     @cached_property
     def absorbed(self) -> set[str]:
-        """The controls that the effects replace."""
-        return {name for effect in self.effects if effect.whole for name in effect.controls}
+        """The controls that the fixed effects replace."""
+        return {name for effect in self.fixed_effects if effect.whole for name in effect.controls}
 
     @cached_property
     def units(self) -> Index | None:
-        """What every split keeps whole: the fewer clusters, or else the finest effect's groups."""
+        """What every split keeps whole: the fewer clusters, or else a fixed effect's groups."""
         if self.clusters:
             return min(self.clusters, key=np.max)
-        finest = max((effect.level for effect in self.effects), key=np.max, default=None)
+        finest = max((effect.level for effect in self.fixed_effects), key=np.max, default=None)
         small = finest is not None and np.bincount(finest).max() <= LARGEST_GROUP * self.size
         return finest if small else None
 
     @cached_property
     def crossed(self) -> Index | None:
         """The other clusters, if keeping `units` whole does not keep them whole too."""
-        units = self.units
-        return next(
-            (c for c in self.clusters if units is not None and not is_nested(c, units)), None
-        )
+        return next((c for c in self.clusters if not is_nested(c, np.asarray(self.units))), None)
+
+    def levels_follow(self, controls: Sequence[str]) -> bool:
+        """Whether one control tells the subgroups apart, and every fold can learn each of them."""
+        level = np.asarray(self.by_level)
+        bands = (are_bands(level, self.values[name], name in self.levels) for name in controls)
+        return units_in(level, self.clusters).min() >= FEW_UNITS and any(bands)
+
+    def dummy_columns(self, names: Sequence[str]) -> dict[str, Vector]:
+        return {
+            name: self.values[column] if code is None else 1.0 * (self.values[column] == code)
+            for name, (column, code) in self.dummies(names).items()
+        }
 
     def dummies(self, names: Sequence[str]) -> dict[str, tuple[str, int | None]]:
         """`names`, with a category as its levels after the first: each one's column and code."""

@@ -19,6 +19,10 @@ class Column:
     written: pd.Series | None = None
     """The cells as text, kept when the numbers would merge some, as with 1.1 and 1.10."""
 
+    @property
+    def is_date(self) -> bool:
+        return self.facts.type == "date"
+
     def summary(self) -> ColumnSummary:
         shown = self.values if self.written is None else self.written
         numeric = self.values.dtype.kind in "iuf" and self.values.first_valid_index() is not None
@@ -36,7 +40,7 @@ class Column:
         if pd.isna(cell):
             return None
         if isinstance(cell, float):
-            dated = self.facts.type == "date" and abs(cell) < 700_000
+            dated = self.is_date and abs(cell) < 700_000
             return dates.iso(cell) if dated else f"{cell:.7g}"
         return str(cell)[:30]
 

@@ -17,6 +17,7 @@ from ivstack_schemas.problem import ProblemError, quoted
 
 MISSING = ["", ".", "na", "n/a", "nan", "null", "#n/a", "<na>"]
 MISSING += [f".{letter}" for letter in ascii_lowercase]  # Stata's and SAS's special codes.
+_DATE = "a date, as days since 1970"
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def tidy(column: Column, markers: Markers = Markers()) -> Column:
     kind = pd.api.types.infer_dtype(values)
     if kind in ("date", "datetime", "datetime64") or facts.type == "date":
         days = values if facts.type == "date" else dates.days(values)
-        return _with(column, days, type="date", coding="a date, as days since 1970")
+        return _with(column, days, type="date", coding=_DATE)
     if kind in ("timedelta", "timedelta64"):
         return _with(column, pd.to_timedelta(values) / dates.DAY, coding="a duration, in days")
     with suppress(OverflowError, TypeError):  # Whole numbers beyond 64 bits go on as text.
@@ -72,11 +73,8 @@ def tidy(column: Column, markers: Markers = Markers()) -> Column:
             plain = isinstance(values.dtype, np.dtype) and values.dtype.kind != "O"
             return _numbers(column, values if plain else values.astype("Int64"), markers)
         if kind in ("floating", "boolean", "empty") or (kind == "decimal" and _are_small(values)):
-            return _numbers(
-                column,
-                values.astype("Float64" if values.dtype == object else float).astype(float),
-                markers,
-            )
+            floats = values.astype("Float64" if values.dtype == object else float).astype(float)
+            return _numbers(column, floats, markers)
     if kind in ("bytes", "complex") or not (kind == "string" or values.map(_is_simple).all()):
         return unusable(values.name, len(values), facts.label)
     return _text(column, values, markers, mixed=kind != "string")
@@ -101,7 +99,7 @@ def with_value_labels(column: Column, labels: Mapping[float, str]) -> Column:
     if None not in truth.values() and len(used) == column.values.nunique():
         coding = f"1 for yes and 0 for no, by its value labels ({shown})"
         return _with(column, column.values.map(truth).astype(float), coding=coding)
-    coding = f"the numbers behind its value labels ({shown}{', …' * (len(used) > 4)})"
+    coding = f"the numbers behind its value labels ({shown}{', …' if len(used) > 4 else ''})"
     return _with(column, coding=f"{coding}; list it in 'categorical' if they are categories")
 
 
@@ -145,32 +143,19 @@ def _text(column: Column, values: pd.Series, markers: Markers, mixed: bool) -> C
     present, text = usual.dropna(), spread(usual)
     if present.str.lower().isin(TRUTH).all():
         truth = spread(usual.str.lower().map(TRUTH).astype(float))
-        return _with(
-            column,
-            truth,
-            type="numeric",
-            coding="1 for yes or true, and 0 for no or false" if len(present) else None,
-        )
+        coding = "1 for yes or true, and 0 for no or false" if len(present) else None
+        return _with(column, truth, type="numeric", coding=coding)
     if mixed and not column.facts.fault:
         with suppress(ValueError):  # Numbers among the cells make numerals numbers too.
             return with_numbers(column, spread(usual.astype(float)), text, type="numeric")
     found = [spread(each.reindex(usual.index)) for each in dates.readings(present)]
     if len(found) == 1 and found[0].count() == text.count():
-        return with_numbers(
-            column, found[0], text, type="date", coding="a date, as days since 1970"
-        )
+        return with_numbers(column, found[0], text, type="date", coding=_DATE)
     if found:
-        stray = text.notna() & found[0].isna()
-        reason = (
-            "which is not a date like the others"
-            if stray.any()
-            else "in which the day and the month could swap"
-        )
-        fault = cell_problem(
-            text,
-            stray if stray.any() else found[0] > found[-1],
-            f"{reason}. Write dates as 2020-12-31",
-        )
+        bad, reason = text.notna() & found[0].isna(), "which is not a date like the others"
+        if not bad.any():
+            bad, reason = found[0] > found[-1], "in which the day and the month could swap"
+        fault = cell_problem(text, bad, f"{reason}. Write dates as 2020-12-31")
         return _with(column, text, type="text", fault=fault)
     if markers.listed is not None:
         return _with(column, spread(labels.mask(listed)), type="text")

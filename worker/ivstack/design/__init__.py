@@ -3,30 +3,28 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from ivstack.arrays import Mask, Vector, mean_and_spread
 from ivstack.data.cells import Cells, find_cells
-from ivstack.data.derived import Derived
-from ivstack.data.effects import coefficients
-from ivstack.data.leniency import leniency, leniency_names
+from ivstack.data.fixed_effects import coefficients
 from ivstack.data.sample import Sample
-from ivstack.data.selection import select
+from ivstack.data.selection import sample_of, select
 from ivstack.data.table import Table
-from ivstack.design.baseline import Baseline, Target
-from ivstack.design.formula import expand_formula
-from ivstack.design.limits import within_limits
-from ivstack.design.lineage import endogenous_controls
-from ivstack.design.names import match_names
-from ivstack.design.scenarios import Scenario, draw_placebos, list_scenarios, name_placebos
-from ivstack.design.suitability import check_arms, check_roles
-from ivstack.inference.covariance import Covariance
+from ivstack.design.absorbing import absorb
+from ivstack.design.learners import with_learners
+from ivstack.design.limits import check_design, check_work
+from ivstack.design.linear import Linear, Target
+from ivstack.design.scenarios import Scenario, draw_placebos, list_scenarios
+from ivstack.design.screening import Screening
+from ivstack.inference.variances import Variance, variance_of
+from ivstack.language import resolve
+from ivstack.language.lineage import endogenous_controls
 from ivstack.learners.points import Points
-from ivstack.models import MODELS
-from ivstack.models.base import Arm, Model, Nuisance, Roles
+from ivstack.models import model_named
+from ivstack.models.base import Arm, Model
+from ivstack.numerics.arrays import Index, Mask, mean_and_spread, renumber
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.spec import Spec
 from ivstack_schemas.validation import parse
@@ -34,41 +32,19 @@ from ivstack_schemas.validation import parse
 
 @dataclass(eq=False)
 class Design:
-    """What takes a regression to know is worked out on first use, which the API never makes."""
+    """Whatever takes a regression is worked out on first use, so the API never pays for it."""
 
     spec: Spec
     """With names as in the data, and every default filled in."""
     sample: Sample
     columns: list[str]
-    """Those of the data that it reads."""
+    """The columns of the data that it reads."""
     _cells: dict[tuple[str, ...], Cells] = field(default_factory=dict)
     _points: dict[tuple[str, ...], Points] = field(default_factory=dict)
-    _known: dict[Roles, dict[str, Vector]] = field(default_factory=dict)
-
-    @property
-    def model(self) -> Model:
-        return MODELS[self.spec.model]
-
-    def nuisances(self, roles: Roles) -> dict[str, Nuisance]:
-        """Those that must be fitted."""
-        known = self.known_residuals(roles)
-        return {name: n for name, n in self.model.nuisances(roles).items() if name not in known}
-
-    def known_residuals(self, roles: Roles) -> dict[str, Vector]:
-        """Of the nuisances whose target is constant in their arm, as take-up is when
-        non-compliance is one-sided."""
-        if roles not in self._known:
-            self._known[roles] = {}
-            for name, nuisance in self.model.nuisances(roles).items():
-                values = self.targets[nuisance.target].values
-                if nuisance.train_on and not np.ptp(own := values[self.in_arm(nuisance.train_on)]):
-                    self._known[roles][name] = values - own[0]
-        return self._known[roles]
 
     @cached_property
-    def arms(self) -> list[Arm]:
-        nuisances = self.model.nuisances(self.scenarios[0].roles).values()
-        return list(dict.fromkeys(each.train_on for each in nuisances if each.train_on))
+    def model(self) -> Model:
+        return model_named(self.spec.model)(self.spec, self.sample)
 
     def cells(self, features: Sequence[str]) -> Cells:
         if (key := tuple(features)) not in self._cells:
@@ -80,70 +56,80 @@ class Design:
 
     def points(self, features: Sequence[str]) -> Points:
         if (key := tuple(features)) not in self._points:
-            effects = [effect.level for effect in self.sample.effects]
+            effects = [effect.level for effect in self.sample.fixed_effects]
             self._points[key] = Points(self.cells(key).cell, self.sample.weights, effects)
         return self._points[key]
 
     def in_arm(self, arm: Arm | None) -> Mask:
-        return (
-            self.targets[arm.column].values == arm.value if arm else np.ones(self.sample.size, bool)
-        )
+        values = self.sample.values
+        return values[arm.column] == arm.value if arm else np.ones(self.sample.size, bool)
 
     def in_level(self, level: int) -> Mask:
-        assert self.sample.groups
-        return self.sample.groups.level == level
+        return np.asarray(self.sample.by_level) == level
 
     @cached_property
-    def covariance(self) -> Covariance:
-        sample = self.sample
-        spent = 0 if self.spec.traits.has_arms else coefficients(sample.effects, sample.clusters)
-        return Covariance.of(sample.size, sample.clusters, spent)
-
-    @property
-    def linear_covariance(self) -> Covariance:
-        """For a regression on linear controls, as other tools give it."""
-        absorbed = max(self.covariance.absorbed, 1) + self.baseline.slopes
-        return replace(self.covariance, absorbed=absorbed, jackknife=False)
+    def knows_levels(self) -> bool:
+        """Whether learners can tell the subgroups apart, so that none needs its own intercept."""
+        return self.spec.by in self.sample.absorbed or self.sample.levels_follow(self.spec.controls)
 
     @cached_property
-    def baseline(self) -> Baseline:
-        controls, points = self.cells(self.spec.controls).controls, self.points(self.spec.controls)
-        return Baseline(self.sample, self.spec, controls, points, self.covariance)
+    def variance(self) -> Variance:
+        return self.variance_of(None)
+
+    def variance_of(self, rows: Index | None) -> Variance:
+        size, clusters, effects = self.sample.size, self.sample.clusters, self.sample.fixed_effects
+        if rows is not None:
+            size, clusters = len(rows), [renumber(each[rows])[1] for each in clusters]
+            effects = [each.take(rows) for each in effects]
+        spent = coefficients(effects, clusters) if self.model.has_intercept else 0
+        return variance_of(size, clusters, spent)
+
+    @cached_property
+    def linear_variance(self) -> Variance:
+        absorbed = max(self.variance.absorbed, 1) + len(self.linear.slopes)
+        return self.variance.for_regression(absorbed)
+
+    @cached_property
+    def linear(self) -> Linear:
+        return Linear(self.cells(self.spec.controls).controls, self.points(self.spec.controls))
+
+    @cached_property
+    def screening(self) -> Screening:
+        return Screening(self.model, self.linear, self.variance)
 
     @cached_property
     def scenarios(self) -> list[Scenario]:
-        return list_scenarios(self.spec, self.sample, self.baseline.instruments, self._placebos)
+        return list_scenarios(self.model, self.screening.instruments)
 
     @cached_property
     def targets(self) -> dict[str, Target]:
-        """The outcome, the treatments, the instruments, the leniencies and the placebos."""
-        made, known = draw_placebos(self.sample, self.spec, self._placebos), self.baseline.targets
-        for judge, name in product(self.scenarios[0].roles.judges, self.spec.treatments):
-            found = leniency(self.sample, judge, known[name].residuals, self.spec.seed)
-            made.update(zip(leniency_names(judge, name), found, strict=True))
-        return known | self.baseline.partial_out(made)
+        """The outcome, the treatments, the instruments, the placebos and the model's columns."""
+        known = self.screening.targets
+        made = self.model.made_columns({name: each.residuals for name, each in known.items()})
+        placebos = draw_placebos(self.sample, self.spec, self.scenarios[-1])
+        return known | self.linear.partial_out({**placebos, **made})
 
     @cached_property
     def scales(self) -> dict[str, tuple[float, float]]:
         """Each target's mean and standard deviation, with the fixed effects taken out."""
-        return {
-            name: mean_and_spread(y.within, self.sample.weights) for name, y in self.targets.items()
-        }
-
-    @property
-    def _placebos(self) -> list[str]:
-        return name_placebos(self.spec, self.baseline.instruments)
+        weights = self.sample.weights
+        return {name: mean_and_spread(y.within, weights) for name, y in self.targets.items()}
 
 
 def prepare(table: Table, spec: Spec | Mapping[str, Any], limits: Limits | None = None) -> Design:
     """Refuses all that can be known without fitting. `limits` default to the environment's."""
-    limits = limits or Limits.load()
-    spec = expand_formula(parse(Spec, spec), table, limits)
-    derived = Derived(table, spec, limits)
-    spec = match_names(spec, derived)
-    check_roles(spec)
+    limits, spec = limits or Limits.load(), parse(Spec, spec)
+    kind = model_named(spec.model)
+    spec, derived = resolve(spec, table, limits, kind.source == "instrument")
+    kind.check(spec)
     used = spec.columns(derived.names)
-    sample = select(*derived.read(used), spec)
+    sample = sample_of(*absorb(select(*derived.read(used), spec), spec, kind), spec)
     sample.notes.extend([*derived.notes, *endogenous_controls(spec, derived)])
-    check_arms(sample, spec)
-    return Design(within_limits(sample, spec, limits), sample, derived.stored(used))
+    model = kind(spec, sample)
+    model.check_sample()
+    check_design(model, limits)
+    spec = with_learners(model, limits)
+    if sample.folds is not None:
+        spec = spec.model_copy(update={"folds": int(sample.folds.max()) + 1})
+    check_work(kind(spec, sample), limits)
+    return Design(spec, sample, derived.stored(used))

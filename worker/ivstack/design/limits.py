@@ -1,135 +1,41 @@
-"""A job's size, checked against the limits, and the defaults that depend on it."""
+"""A job's size, checked against the limits."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from ivstack.data.cells import Control, describe
-from ivstack.data.effects import coefficients
-from ivstack.data.leniency import needs_leniency
-from ivstack.data.sample import Sample
-from ivstack.design.scenarios import list_scenarios, name_placebos
-from ivstack.design.stack import with_learners
+from ivstack.data.fixed_effects import coefficients
+from ivstack.design.scenarios import further_features, list_scenarios
 from ivstack.learners import KINDS
-from ivstack.learners.constraints import Pairs, allowed_groups, forbidden_pairs
-from ivstack.models import MODELS
+from ivstack.learners.constraints import Pairs, allowed_groups, forbidden_pairs, widest_pairs
+from ivstack.models.base import Model
 from ivstack_schemas.learners import Learner
 from ivstack_schemas.limits import Limits, count_up_to
 from ivstack_schemas.problem import ProblemError, quoted
-from ivstack_schemas.spec import Spec
 
 OVERHEAD = 0.01
 """The seconds that any fit takes."""
 
 
-def within_limits(sample: Sample, spec: Spec, limits: Limits) -> Spec:
-    """`spec` with every default filled in."""
-    columns = describe(sample, spec.controls)
-    _check_design(sample, spec, columns, limits)
-    learned = _instruments_as_features(sample, spec)
-    spec = with_learners(spec, columns + learned, sample.size)
-    forbidden = forbidden_pairs(spec.forbidden_interactions, spec.controls)
-    limits.check(
-        "max_constraint_groups",
-        count_up_to(allowed_groups(spec.controls, forbidden), limits.max_constraint_groups),
-        "constraint groups from 'forbidden_interactions'",
-        "Each separate set multiplies the groups by its size; merge or drop some sets.",
-    )
-    widest = frozenset() if spec.checks.unconstrained else forbidden
-
-    def settle(learners: Sequence[Learner]) -> list[Learner]:
-        return [
-            KINDS[each.kind].with_defaults(
-                each, sample.size, _seen(each, columns) + learned, widest, limits
-            )
-            for each in learners
-        ]
-
-    spec = spec.model_copy(
-        update={
-            "folds": spec.folds if sample.folds is None else int(sample.folds.max()) + 1,
-            "learners": settle(cast(list[Learner], spec.learners)),
-            "learners_by_role": {r: settle(spec.learners_for(r)) for r in spec.learners_by_role},
-        }
-    )
-    fits, splits = fold_fits(sample, spec), spec.folds * spec.repetitions
-    splits *= 1 if sample.crossed is None else spec.folds
-    advice = "Lower 'repetitions' or 'folds', or use fewer or smaller learners."
-    limits.check("max_fits", len(fits) * splits, "fits", advice)
-    training = sample.size * (1 - 1 / spec.folds)
-    fitting = splits * sum(seconds(fit, training, columns + learned, widest) for fit in fits)
-    hours = (fitting + _inference_seconds(sample, spec)) / 3600
-    limits.check("max_job_hours", hours, f"hours of work, about {hours:,.3g} on one core", advice)
-    return spec
-
-
-def _instruments_as_features(sample: Sample, spec: Spec) -> list[Control]:
-    names = spec.instruments if spec.traits.learns_instrument else []
-    return describe(sample, [name for name in names if not needs_leniency(sample, name)])
-
-
-def _instrument_terms(sample: Sample, spec: Spec) -> int:
-    return sum(
-        len(spec.treatments)
-        if spec.traits.learns_instrument and needs_leniency(sample, name)
-        else max(len(sample.levels.get(name, [])) - 1, 1)
-        for name in spec.instruments
-    )
-
-
-def fold_fits(sample: Sample, spec: Spec) -> list[Learner]:
-    """The learner of each fit that one fold needs, at most."""
-    instruments = list(sample.dummies(spec.instruments))
-    scenarios = list_scenarios(spec, sample, instruments, name_placebos(spec, instruments))
-    needed = {
-        (scenario.forbidden_interactions, nuisance)
-        for scenario in scenarios
-        for nuisance in MODELS[spec.model].nuisances(scenario.roles).values()
-    }
-    return [learner for _, nuisance in needed for learner in spec.learners_for(nuisance.role)]
-
-
-def seconds(learner: Learner, rows: float, columns: Sequence[Control], forbidden: Pairs) -> float:
-    """Roughly, of one fit on one core."""
-    return OVERHEAD + KINDS[learner.kind].seconds(learner, rows, _seen(learner, columns), forbidden)
-
-
-def _inference_seconds(sample: Sample, spec: Spec) -> float:
-    """Roughly, of the covariances and the Anderson-Rubin sets of every row of the result."""
-    treatments = len(spec.treatments)
-    scores = (1 + treatments) * max(_instrument_terms(sample, spec), treatments)
-    search = (treatments > 1) * treatments * 500 * (1e-4 + 1e-9 * scores**2)
-    search *= 1 + (len(sample.groups.values) if sample.groups else 0)
-    estimators = (2 + len(spec.learners)) * spec.repetitions * (1 + spec.checks.unconstrained)
-    return estimators * (search + sample.size * scores * (1e-8 + 3e-11 * scores))
-
-
-def _seen(learner: Learner, columns: Sequence[Control]) -> list[Control]:
-    return [column for column in columns if learner.sees(column.name)]
-
-
-def _check_design(sample: Sample, spec: Spec, columns: list[Control], limits: Limits) -> None:
-    instruments = _instrument_terms(sample, spec)
+def check_design(model: Model, limits: Limits) -> None:
+    spec, sample, instruments = model.spec, model.sample, model.instrument_terms()
     if spec.instruments and instruments < len(spec.treatments):
         raise ProblemError(
             "too_few_instruments",
             f"There are fewer 'instruments' ({instruments}) than 'treatments' "
             f"({len(spec.treatments)}). Each treatment needs an instrument.",
         )
-    linear = sum(column.linear_terms for column in columns)
-    largest = max(
-        (n for n in sample.levels if n not in sample.absorbed),
-        key=lambda name: len(sample.levels[name]),
-        default=None,
-    )
+    linear = sum(column.linear_terms for column in describe(sample, spec.controls))
+    sizes = {name: len(each) for name, each in sample.levels.items() if name not in sample.absorbed}
     advice = "Use fewer."
-    if largest:
-        advice = f"The largest category, '{largest}', has {len(sample.levels[largest]):,} levels."
-    other = " The model 'flexible_iv' takes any number of levels." * (largest in spec.instruments)
+    if largest := max(sizes, key=sizes.__getitem__, default=None):
+        advice = f"The largest category, '{largest}', has {sizes[largest]:,} levels."
+    other = " The model 'flexible_iv' takes any number of levels."
+    other = other if largest in spec.instruments else ""
     limits.check("max_instruments", instruments, "instruments, counting dummies", advice + other)
     limits.check("max_linear_terms", linear, "controls, counting dummies", advice)
-    effects = coefficients(sample.effects, clusters=[])
-    if sample.size <= linear + instruments + effects:
-        levels = f", {effects} fixed effects" if sample.effects else ""
+    absorbed = coefficients(sample.fixed_effects, clusters=[])
+    if sample.size <= linear + instruments + absorbed:
+        levels = f", {absorbed} fixed effects" if sample.fixed_effects else ""
         raise ProblemError(
             "too_few_rows",
             f"Too few rows: {sample.size} for {linear} controls{levels} and {instruments} "
@@ -141,3 +47,49 @@ def _check_design(sample: Sample, spec: Spec, columns: list[Control], limits: Li
             "invalid_request",
             f"'checks.placebo.columns' are summed, so {quoted(categories)} cannot be categorical.",
         )
+    forbidden = forbidden_pairs(spec.forbidden_interactions, spec.controls)
+    limits.check(
+        "max_constraint_groups",
+        count_up_to(allowed_groups(spec.controls, forbidden), limits.max_constraint_groups),
+        "constraint groups from 'forbidden_interactions'",
+        "Each separate set multiplies the groups by its size; merge or drop some sets.",
+    )
+
+
+def check_work(model: Model, limits: Limits) -> None:
+    """The model's spec has its learners."""
+    spec, sample, fits = model.spec, model.sample, fold_fits(model)
+    splits = spec.repetitions * spec.folds ** (1 if sample.crossed is None else 2)
+    advice = "Lower 'repetitions' or 'folds', or use fewer or smaller learners."
+    limits.check("max_fits", len(fits) * splits, "fits", advice)
+    training, columns = sample.size * (1 - 1 / spec.folds), describe(sample, spec.controls)
+    columns += further_features(model)
+    fitting = splits * sum(seconds(fit, training, columns, widest_pairs(spec)) for fit in fits)
+    hours = (fitting + _inference_seconds(model)) / 3600
+    limits.check("max_job_hours", hours, f"hours of work, about {hours:,.3g} on one core", advice)
+
+
+def fold_fits(model: Model) -> list[Learner]:
+    """The learner of each fit that one fold needs, at most."""
+    needed = {
+        (scenario.forbidden_interactions, nuisance)
+        for scenario in list_scenarios(model)
+        for nuisance in model.nuisances(scenario.roles).values()
+    }
+    return [learner for _, nuisance in needed for learner in model.spec.learners_for(nuisance.role)]
+
+
+def seconds(learner: Learner, rows: float, columns: Sequence[Control], forbidden: Pairs) -> float:
+    """Roughly what one fit takes on one core."""
+    seen = [column for column in columns if learner.sees(column.name)]
+    return OVERHEAD + KINDS[learner.kind].seconds(learner, rows, seen, forbidden)
+
+
+def _inference_seconds(model: Model) -> float:
+    """Roughly what the covariances and the Anderson-Rubin sets of all the result's rows take."""
+    spec, treatments = model.spec, len(model.spec.treatments)
+    scores = (1 + treatments) * max(model.instrument_terms(), treatments)
+    search = (treatments > 1) * treatments * 500 * (1e-4 + 1e-9 * scores**2)
+    search *= 1 + len(model.sample.by_values)
+    estimators = (2 + len(spec.learners)) * spec.repetitions * (1 + spec.checks.unconstrained)
+    return estimators * (search + model.sample.size * scores * (1e-8 + 3e-11 * scores))

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from ivstack.arrays import Vector
+from ivstack.data.cells import Control, describe
 from ivstack.data.folds import PLACEBO_STREAM
-from ivstack.data.leniency import needs_leniency
 from ivstack.data.naming import unused
 from ivstack.data.sample import Sample
-from ivstack.models.base import Roles
+from ivstack.models.base import Model, Roles
+from ivstack.numerics.arrays import Vector
 from ivstack_schemas.spec import Spec
 
 
@@ -22,42 +22,36 @@ class Scenario:
     forbidden_interactions: tuple[tuple[str, ...], ...]
 
 
-def list_scenarios(
-    spec: Spec, sample: Sample, instruments: Sequence[str], placebos: Sequence[str]
-) -> list[Scenario]:
+def list_scenarios(model: Model, linear: Sequence[str] | None = None) -> list[Scenario]:
     """The job itself, then its checks. With no constraints, the first two may be equal.
 
-    `instruments` are those of 2SLS.
+    `linear` are the instruments that 2SLS keeps, by default all.
     """
-    observed = Roles(
-        spec.outcome, tuple(spec.treatments), tuple(instruments), tuple(spec.controls), spec.trim
-    )
-    placebo = replace(observed, instruments=tuple(placebos))
-    if spec.traits.learns_instrument:
-        judges = tuple(name for name in spec.instruments if needs_leniency(sample, name))
-        plain = tuple(name for name in spec.instruments if name not in judges)
-        observed = replace(observed, instruments=plain, judges=judges)
+    spec, placebos = model.spec, list[str]()
+    linear = list(model.sample.dummies(spec.instruments)) if linear is None else linear
+    instruments = tuple(model.instruments(linear))
+    roles = Roles(spec.outcome, tuple(spec.treatments), instruments, tuple(spec.controls))
     sets = tuple(map(tuple, spec.forbidden_interactions))
     constraints = [sets, ()] if spec.checks.unconstrained else [sets]
-    found = [Scenario("observed", observed, each) for each in constraints]
-    if placebos:
-        found += [Scenario("placebo", placebo, each) for each in dict.fromkeys(constraints)]
+    found = [Scenario("observed", roles, each) for each in constraints]
+    if spec.checks.placebo:
+        for _ in spec.treatments:  # Each needs an instrument.
+            placebos.append(unused("placebo", [*model.sample.values, *linear, *placebos]))
+        roles = replace(roles, instruments=tuple(placebos))
+        found += [Scenario("placebo", roles, each) for each in dict.fromkeys(constraints)]
     return found
 
 
-def name_placebos(spec: Spec, instruments: Sequence[str]) -> list[str]:
-    """One for each treatment, since each needs an instrument."""
-    taken, names = (
-        [spec.outcome, *spec.treatments, *instruments, *spec.instruments, *spec.controls],
-        list[str](),
-    )
-    for _ in spec.treatments if spec.checks.placebo else []:
-        names.append(unused("placebo", taken + names))
-    return names
+def further_features(model: Model) -> list[Control]:
+    """The columns besides the controls that some learner is given."""
+    nuisances = model.nuisances(list_scenarios(model)[0].roles).values()
+    names = {name for each in nuisances for name in each.features} - {*model.spec.controls}
+    return describe(model.sample, list(names))
 
 
-def draw_placebos(sample: Sample, spec: Spec, names: Sequence[str]) -> dict[str, Vector]:
+def draw_placebos(sample: Sample, spec: Spec, last: Scenario) -> dict[str, Vector]:
+    if not spec.checks.placebo:
+        return {}
     random = np.random.default_rng([spec.seed, PLACEBO_STREAM])
-    columns = spec.checks.placebo.columns if spec.checks.placebo else []
-    total = sum(sample.values[name] for name in columns)
-    return {name: total + random.random(sample.size) for name in names}
+    total = sum(sample.values[name] for name in spec.checks.placebo.columns)
+    return {name: total + random.random(sample.size) for name in last.roles.instruments}

@@ -8,20 +8,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ivstack.arrays import Index, Mask, Matrix, Vector, renumber
 from ivstack.data.cells import Cells
 from ivstack.data.sample import Sample
-from ivstack.inference.reduced_form import Moments
+from ivstack.inference.moments import Moments
 from ivstack.learners import spline
 from ivstack.learners.base import Training
 from ivstack.learners.constraints import Pairs
+from ivstack.numerics.arrays import Index, Mask, Matrix, Vector, renumber
+from ivstack.thresholds import FAR_WORSE, MOVED, WORSE
 from ivstack_schemas.learners import SplineTerms
-
-WORSE, FAR_WORSE = 1.02, 2.0
-"""Ratios of mean squared errors."""
-
-MOVED = 0.75
-"""In standard errors. A bias this large leaves a 95% interval covering 88%."""
 
 
 def is_poor(
@@ -51,7 +46,7 @@ def explain(
         weights=sample.weights[rows],
         units=None if sample.units is None else sample.units[rows],
         seed=[0],
-        effects=[effect.level[rows] for effect in sample.effects],
+        fixed_effects=[effect.level[rows] for effect in sample.fixed_effects],
     )
     points, weights = training.points, training.weights
     targets = [points.absorb(column[rows]) for column in columns]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ivstack.arrays import Vector
 from ivstack.data.cells import Controls
 from ivstack.learners.base import Predictor
+from ivstack.numerics.arrays import Vector
 
 ROWS = 64
 

@@ -3,25 +3,23 @@
 import numpy as np
 import pandas as pd
 
-from ivstack.arrays import Index, Mask, group, renumber
-from ivstack.data.effects import singletons
+from ivstack.data.fixed_effects import singletons
 from ivstack.data.sample import Sample
-
-ROWS = 10_000
-RUN = 50
+from ivstack.numerics.arrays import Index, Mask, group, renumber
+from ivstack.thresholds import PROBE_ROWS, RUN
 
 
 def draw_rows(sample: Sample, seed: int, inside: Mask | None = None) -> Index:
-    """With fixed effects, in runs from the finest one's groups, so that they can be absorbed."""
+    """With fixed effects, rows are drawn in runs from one group, so that they can be absorbed."""
     random = np.random.default_rng(seed)
     rows = np.arange(sample.size) if inside is None else np.flatnonzero(inside)
-    if not sample.effects:
-        return random.choice(rows, min(len(rows), ROWS), replace=False)
-    finest = max((effect.level for effect in sample.effects), key=np.max)
+    if not sample.fixed_effects:
+        return random.choice(rows, min(len(rows), PROBE_ROWS), replace=False)
+    finest = max((effect.level for effect in sample.fixed_effects), key=np.max)
     present, position = renumber(finest[rows])
-    rows = rows[random.permutation(len(present))[position] < ROWS]
+    rows = rows[random.permutation(len(present))[position] < PROBE_ROWS]
     rows = random.permutation(rows)
     run = pd.Series(rows).groupby(finest[rows]).cumcount().to_numpy() // RUN
     runs = group([finest[rows], run], len(rows))
-    rows = rows[np.argsort(random.permutation(runs.max() + 1)[runs], kind="stable")[:ROWS]]
-    return rows[~singletons([effect.level[rows] for effect in sample.effects])]
+    rows = rows[np.argsort(random.permutation(runs.max() + 1)[runs], kind="stable")[:PROBE_ROWS]]
+    return rows[~singletons([effect.level[rows] for effect in sample.fixed_effects])]

@@ -2,21 +2,11 @@
 
 from dataclasses import dataclass
 
-from ivstack.inference import Effect
-from ivstack.inference.covariance import Covariance
+from ivstack.inference.variances import Variance
+from ivstack.models.base import Model
+from ivstack.thresholds import COLLAPSED, LEAST_COVERAGE
 from ivstack_schemas.problem import quoted
 from ivstack_schemas.result import Estimate, Status, Verdict
-from ivstack_schemas.spec import Spec
-
-COLLAPSED = 0.02
-"""An instrument has collapsed when a fit leaves less than this share of the variance that a
-linear fit leaves. A sound instrument that the controls explain by 90% leaves 0.1 or more."""
-
-LEAST_COVERAGE = 0.9
-"""An instrument rests on too few rows or clusters when a 95% interval would cover less."""
-
-POOR_OVERLAP = 0.05
-"""The share of the population that may have next to no counterpart in the other arm."""
 
 
 @dataclass(frozen=True)
@@ -27,125 +17,90 @@ class Diagnosis:
     collapsed: list[str]
     """The columns that it rebuilt."""
     controls: list[str]
-    """The smallest set that rebuilt them; with no collapse, those that helped at all."""
+    """The smallest set that rebuilt them. With no collapse, the controls that helped at all."""
     cure: list[list[str]]
 
 
-def least_f(row: Estimate) -> float:
-    """The lower of the plain and the conditional F; zero when undefined."""
-    if row.first_stage is None:
-        return 0.0
-    plain, conditional = row.first_stage.f_statistic or 0.0, row.first_stage.conditional_f_statistic
-    return plain if conditional is None else min(plain, conditional)
+def row_status(row: Estimate, variance: Variance, model: Model) -> Status:
+    strong = row.first_stage is None or row.first_stage.is_strong
+    enough = row.support and variance.coverage(row.support) >= LEAST_COVERAGE
+    return "identified" if strong and enough and not model.flaw(row, model.spec) else "weak"
 
 
-def row_status(effect: Effect, covariance: Covariance) -> Status:
-    sound = (
-        (effect.first_stage is None or effect.first_stage.is_strong)
-        and (effect.overlap is None or effect.overlap.poor_share <= POOR_OVERLAP)
-        and covariance.coverage(effect.support) >= LEAST_COVERAGE
-    )
-    return "identified" if sound else "weak"
-
-
-def lacks_overlap(row: Estimate) -> bool:
-    return bool(row.overlap and (row.overlap.poor_share or 0) > POOR_OVERLAP)
-
-
-def judge(
-    diagnosis: Diagnosis, learners_ratio: float, stack: list[Estimate], spec: Spec
-) -> Verdict:
-    """`learners_ratio` is the least that any of the job's own learners left."""
-    controls = spec.controls
-    left = min(diagnosis.ratio, learners_ratio)
+def verdict_of(diagnosis: Diagnosis, left: float, rows: list[Estimate], model: Model) -> Verdict:
+    """`left` is the least that any of the job's own learners left, and `rows` are the headline."""
+    controls, left = model.spec.controls, min(diagnosis.ratio, left)
     if left < COLLAPSED:
-        suspects = diagnosis.controls or controls
-        culprits = [name for name in controls if name in suspects]
+        culprits = [name for name in controls if name in (diagnosis.controls or controls)]
         cure = [[name for name in controls if name in names] for names in diagnosis.cure]
         return Verdict(
             status="collapsed",
-            message=_collapse_message(diagnosis.collapsed, culprits, cure, spec),
+            message=_collapse_message(diagnosis.collapsed, culprits, cure, model),
             culprits=culprits,
             suggested_forbidden_interactions=cure,
             variation_left=left,
         )
-    weakest = min(stack, key=lambda row: (row.status != "weak", least_f(row)))
-    message = (_weak_message if weakest.status == "weak" else _sound_message)(weakest, spec)
-    if any(row.poor_fit for row in stack):
+    row = min(
+        rows, key=lambda r: (r.status != "weak", r.first_stage.least_f if r.first_stage else 0)
+    )
+    message = (_weak_message if row.status == "weak" else _sound_message)(row, model)
+    if any(each.poor_fit for each in rows):
         message = (
             "Do not rely on this estimate: the learners fit poorly. A simple spline finds enough "
             "in what they leave of the controls to bias it. Use the default learners, or add "
             f"better ones. Apart from that: {message[0].lower()}{message[1:]}"
         )
-    return Verdict(status=weakest.status, message=message, variation_left=left)
+    return Verdict(status=row.status, message=message, variation_left=left)
 
 
-def _strength(row: Estimate, spec: Spec) -> str:
-    stage, f = row.first_stage, least_f(row)
-    if stage is None:
-        return ""
-    kind = "effective" if len(stage.coefficients) > 1 else "robust"
-    if f != (stage.f_statistic or 0.0):
-        kind = "conditional"
-    subject = f" for '{row.treatment}'" if len(spec.treatments) > 1 else ""
-    learned = " of the learned instrument" * spec.traits.learns_instrument
-    return f"the {kind} first-stage F{learned}{subject} is {f:,.{2 if f < 100 else 0}f}"
+def _strength(row: Estimate, model: Model) -> str:
+    assert row.first_stage
+    f, kind = row.first_stage.least_f, "effective" if row.first_stage.coefficients[1:] else "robust"
+    kind = kind if f == (row.first_stage.f_statistic or 0) else "conditional"
+    subject = f" for '{row.treatment}'" if len(model.spec.treatments) > 1 else ""
+    return f"the {kind} {model.wording.first_stage}{subject} is {f:,.{2 if f < 100 else 0}f}"
 
 
-def _sound_message(row: Estimate, spec: Spec) -> str:
-    facts = [f"No fit rebuilt the {spec.traits.source} from the controls"]
-    facts += ["the arms overlap"] * spec.traits.has_arms + [_strength(row, spec)] * bool(
-        spec.instruments
-    )
-    found = ", and ".join([", ".join(facts[:-1]), facts[-1]]) if len(facts) > 1 else facts[0]
+def _sound_message(row: Estimate, model: Model) -> str:
+    facts = [f"No fit rebuilt the {model.source} from the controls", *model.wording.soundness]
     untested = "the controls hold every confounder"
-    if spec.instruments:
+    if row.first_stage:
+        facts.append(_strength(row, model))
         untested = "it affects the outcome only through the treatment (exclusion)"
+    found = f"{', '.join(facts[:-1])}, and {facts[-1]}" if facts[1:] else facts[0]
     return f"{found}. Whether {untested} cannot be tested."
 
 
-def _weak_message(row: Estimate, spec: Spec) -> str:
+def _weak_message(row: Estimate, model: Model) -> str:
     stage, advice = row.first_stage, ""
-    if row.overlap and lacks_overlap(row):
-        who = "treated" if spec.model == "att" else "rows"
-        return (
-            f"Overlap is poor: {row.overlap.poor_share:.0%} of the {who} have a propensity of "
-            f"'{(spec.instruments or spec.treatments)[0]}' so near 0 or 1 that the other arm has "
-            "next to no rows like them. For them the estimate is an extrapolation, and its "
-            "interval cannot be trusted. Keep only the rows that could be in either arm, or use "
-            f"the model '{spec.traits.linear}', which gives the others little weight."
-            + " If one arm is just rare, lower 'trim'."
-            * bool(row.overlap.clipped)
-        )
+    if flaw := model.flaw(row, model.spec):
+        return flaw
     if stage and row.anderson_rubin is None:
         advice = " The Anderson-Rubin set is undefined: it needs more clusters than instruments."
     elif stage:
         advice = " Report the Anderson-Rubin set, which stays valid."
-    if stage and not (stage.critical_value and least_f(row) >= stage.critical_value):
+    if stage and not stage.is_strong:
         needed = f", under {stage.critical_value:.1f}" if stage.critical_value else ""
         return (
-            f"The instrument is weak: {_strength(row, spec)}{needed}. The estimate may be biased "
+            f"The instrument is weak: {_strength(row, model)}{needed}. The estimate may be biased "
             f"and its standard error too small.{advice}"
         )
-    doubt = f"although {_strength(row, spec)}, that and the" if stage else "the"
-    weighted = ", once weighted by the propensities," * spec.traits.has_arms
+    doubt = f"although {_strength(row, model)}, that and the" if stage else "the"
     return (
-        f"The {spec.traits.source} rests on too few {'clusters' if spec.cluster else 'rows'}: its "
-        f"variation{weighted} is worth about {row.support or 0:.1f} of them. So {doubt} standard "
-        f"error cannot be trusted.{advice}"
+        f"The {model.source} rests on too few {'clusters' if model.spec.cluster else 'rows'}: "
+        f"{model.wording.variation} is worth about {row.support or 0:.1f} of them. So {doubt} "
+        f"standard error cannot be trusted.{advice}"
     )
 
 
 def _collapse_message(
-    collapsed: list[str], culprits: list[str], cure: list[list[str]], spec: Spec
+    collapsed: list[str], culprits: list[str], cure: list[list[str]], model: Model
 ) -> str:
-    noun = "treatment" if collapsed and {*collapsed} <= {*spec.treatments} else spec.traits.source
+    noun = "treatment" if collapsed and {*collapsed} <= {*model.spec.treatments} else model.source
     consequence = (
         "What the learners leave of it is their own error, so the cross-fitted estimates are "
         "noise, whatever their standard errors say."
-        + " 2SLS rests on the controls being linear."
-        * bool(spec.instruments)
-    )
+    ) + (" 2SLS rests on the controls being linear." if model.spec.instruments else "")
     if not collapsed:
         return (
             f"The learners rebuilt the {noun} almost exactly from the controls. "

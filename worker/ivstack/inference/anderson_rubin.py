@@ -16,22 +16,22 @@ from scipy.linalg import eigvals
 from scipy.optimize import brentq, minimize
 from scipy.special import chdtri
 
-from ivstack.arrays import Matrix, Vector, whitener
-from ivstack.inference.reduced_form import ReducedForm
+from ivstack.inference.regressions import Regressions
+from ivstack.numerics.arrays import Matrix, Vector, whitener
 
 Intervals = list[tuple[float, float]]
 GRID = 64
 
 
 def confidence_set(
-    form: ReducedForm,
+    form: Regressions,
     treatment: int,
     estimates: Vector,
     errors: Vector,
     level: float,
     inflation: float = 1,
 ) -> Intervals | None:
-    """For one treatment; with several, the projection of their joint set.
+    """The set of one treatment. With several, it is the projection of their joint set.
 
     V is multiplied by `inflation`.
     None when V is singular, as it is with no more clusters than instruments.
@@ -66,7 +66,7 @@ def union_where(edges: Sequence[float], holds: Callable[[float], bool]) -> Inter
     return found
 
 
-def _exact_roots(form: ReducedForm, centre: Vector, step: Vector, critical: float) -> list[float]:
+def _exact_roots(form: Regressions, centre: Vector, step: Vector, critical: float) -> list[float]:
     """AR = c where c·V - gg' is singular, a quadratic eigenvalue problem in the distance."""
     scale = np.trace(form.null_covariance_of(centre, centre))
 
@@ -98,7 +98,7 @@ def _solve(matrix: Matrix, vector: Vector) -> Any:
         return np.linalg.lstsq(matrix, vector)[0]
 
 
-def _least_statistic(form: ReducedForm, span: Matrix, enough: float | None) -> float:
+def _least_statistic(form: Regressions, span: Matrix, enough: float | None) -> float:
     """The least AR over the contrasts that the rows of `span` generate, or a bound on it that
     shows which side of `enough` it is on. AR ignores scale."""
     # Start from LIML, the minimiser under homoskedasticity.

@@ -1,52 +1,32 @@
-"""Two-stage least squares with robust errors, and Hansen's J test."""
-
-from dataclasses import dataclass
+"""The 2SLS solver, and Hansen's J test of its spare instruments."""
 
 import numpy as np
 from scipy.linalg import null_space
-from scipy.special import chdtrc
 
-from ivstack.arrays import Matrix, Vector, whitener
-from ivstack.inference.reduced_form import ReducedForm
-
-
-@dataclass(frozen=True)
-class ChiSquare:
-    statistic: float
-    degrees_of_freedom: int
-
-    @property
-    def p_value(self) -> float:
-        return chdtrc(self.degrees_of_freedom, self.statistic)
+from ivstack.inference.regressions import Regressions
+from ivstack.inference.score import Score
+from ivstack.numerics.arrays import whitener
 
 
-def is_defined(form: ReducedForm) -> bool:
-    """Whether the instruments move each treatment separately, by more than rounding."""
-    first = form.coefficients[1:]
-    norms = np.linalg.norm(form.targets[1:], axis=1)
-    return whitener(first @ first.T, 1e-5 * norms).shape[1] == len(first) <= first.shape[1]
-
-
-def two_stage(form: ReducedForm) -> tuple[Vector, Vector, Matrix]:
-    """The treatments' estimates, their standard errors, and the weight of each row in them."""
+def two_stage(form: Regressions) -> Score | None:
+    """None unless the instruments move each treatment separately, by more than rounding."""
     outcome, first = form.coefficients[0], form.coefficients[1:]
+    rounding = 1e-5 * np.linalg.norm(form.targets[1:], axis=1)
+    if not whitener(first @ first.T, rounding).shape[1] == len(first) <= first.shape[1]:
+        return None
     norms = np.linalg.norm(first, axis=1)[:, None]
     solver = np.linalg.pinv((first / norms).T) / norms
-    estimates, influence = solver @ outcome, np.dot(solver, form.instruments)
-    variances = form.dependence.of_estimates(influence, form.errors(estimates), len(first))
-    variances = variances + (solver @ form.echo(np.r_[1, -estimates])) ** 2
-    return estimates, np.sqrt(np.maximum(variances, 0)), influence
+    contrast = np.r_[1, -(estimates := solver @ outcome)]
+    # With a single row, np.dot is far quicker than @.
+    influence, errors = np.dot(solver, form.instruments), np.dot(contrast, form.targets)
+    return Score(estimates, influence, errors, solver @ form.echo(contrast))
 
 
-def hansen_j(form: ReducedForm, estimates: Vector) -> ChiSquare | None:
+def hansen_j(form: Regressions, score: Score) -> float | None:
     """The efficient GMM objective at its minimum, weighted by the 2SLS residuals."""
     outcome, first = form.coefficients[0], form.coefficients[1:]
-    if (spare := len(outcome) - len(first)) == 0:
-        return None
-    weighting = whitener(form.dependence.meat(form.instruments * form.errors(estimates)))
+    weighting = whitener(form.variance.meat(form.instruments * score.errors))
     if weighting.shape[1] < len(outcome):
         return None
     first = first / np.linalg.norm(first, axis=1)[:, None]
-    return ChiSquare(
-        float(np.sum((outcome @ weighting @ null_space(first @ weighting)) ** 2)), spare
-    )
+    return float(np.sum((outcome @ weighting @ null_space(first @ weighting)) ** 2))

@@ -7,11 +7,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from ivstack.arrays import Index, Matrix, Vector
 from ivstack.data.cells import Control, Controls
 from ivstack.data.folds import draw_folds
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.points import Points
+from ivstack.numerics.arrays import Index, Matrix, Vector
 from ivstack_schemas.limits import Limits
 
 Value = TypeVar("Value")
@@ -26,17 +26,17 @@ class Training:
     cell: Index
     weights: Vector
     units: Index | None
-    """What inner folds keep whole."""
+    """The clusters or groups that inner folds must keep whole."""
     seed: list[int]
-    effects: Sequence[Index] = ()
-    """With M for taking these out, a learner minimises |M(target − prediction)|²."""
+    fixed_effects: Sequence[Index] = ()
+    """A learner minimises |M(target − prediction)|², where M takes these out."""
     penalties: dict[Hashable, tuple[Vector, float]] | None = None
     """If given, it keeps what cross-validation chose, for later fits of the same learner."""
     _done: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def points(self) -> Points:
-        return Points(self.cell, self.weights, self.effects)
+        return Points(self.cell, self.weights, self.fixed_effects)
 
     def inner_folds(self, count: int) -> Index:
         draw = partial(draw_folds, len(self.cell), self.units, count, self.seed)
@@ -65,7 +65,7 @@ class Predictor:
         return cls(lambda values: np.full(values.shape[1], value))
 
     def at(self, training: Training) -> Vector:
-        """For the training cells."""
+        """Its predictions for the training cells."""
         return self.predict(training.controls.values) if self.fitted is None else self.fitted
 
 
@@ -81,17 +81,17 @@ class Kind(Protocol):
     def seconds(
         self, learner: Any, rows: float, columns: Sequence[Control], forbidden: Pairs
     ) -> float:
-        """One fit on one core, to within a small factor, if none of the rows repeats."""
+        """Roughly how long one fit takes on one core, if none of the rows repeats."""
 
     def batch(self, learner: Any) -> Hashable | None:
-        """Fits on the same rows with the same value, of any kind, share a step. None: none do."""
+        """Fits on the same rows share a step if this is equal for them, and is not None."""
 
     def fit(
         self, training: Training, requests: Sequence[tuple[Any, Vector]]
     ) -> Iterator[Predictor]:
-        """One for each request of a batch: a learner and its target, in moderate units."""
+        """Fits each request of a batch. A request is a learner and a target in moderate units."""
 
     def fit_logit(
         self, training: Training, requests: Sequence[tuple[Any, Vector]]
     ) -> Iterator[Predictor]:
-        """Likewise the log odds of targets that hold both 0 and 1. There are no effects."""
+        """Fits the log odds of targets that hold both 0 and 1. There are no fixed effects."""

@@ -5,6 +5,8 @@ from itertools import combinations
 
 import networkx as nx
 
+from ivstack_schemas.spec import Spec
+
 Pairs = frozenset[tuple[str, str]]
 """Each pair of names is sorted."""
 
@@ -14,6 +16,12 @@ def forbidden_pairs(sets: Iterable[Iterable[str]], among: Iterable[str]) -> Pair
     return frozenset(
         pair for names in sets for pair in combinations(sorted(present.intersection(names)), 2)
     )
+
+
+def widest_pairs(spec: Spec) -> Pairs:
+    """The forbidden pairs of the job's least constrained scenario."""
+    sets = [] if spec.checks.unconstrained else spec.forbidden_interactions
+    return forbidden_pairs(sets, spec.controls)
 
 
 def may_meet(names: Iterable[str], forbidden: Pairs) -> bool:

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import expit
 
-from ivstack.arrays import Mask, Matrix, Vector, sums
 from ivstack.data.cells import Controls
 from ivstack.learners import logistic
 from ivstack.learners.base import Training
 from ivstack.learners.constraints import Pairs, allowed_groups
+from ivstack.numerics.arrays import Mask, Matrix, Vector, sums
 from ivstack_schemas.learners import BaseLearner, RandomForest, Trees, XGBoost
 
 if TYPE_CHECKING:
@@ -61,10 +61,10 @@ def grow(
     add to it under the logistic loss."""
     parameters = learner.model_dump(include=_SHARED_PARAMETERS)
     if isinstance(learner, RandomForest):
-        if training.effects:  # A forest takes no steps, so boosting finds the effects for it.
+        if training.fixed_effects:  # A forest cannot iterate, so a boosted fit finds them.
             pilot = grow(training, PILOT, target)[1][training.cell]
             target = pilot + training.points.absorb(target - pilot)
-            training = replace(training, effects=())
+            training = replace(training, fixed_effects=())
         rounds = learner.trees
         parameters |= {"eta": 1 / rounds, "lambda": 1e-5}
     else:
@@ -141,7 +141,7 @@ class _Grower:
         )
 
     def _by_point(self, rows: Mask) -> Matrix:
-        """For `rows` and for the others: the weight and the target's sum at each point."""
+        """The weight and the target's sum at each point, first in `rows` and then in the others."""
         size = len(self._points.cell)
         where = self._points.point + size * ~rows
         both = [sums(where, each, 2 * size) for each in (self._training.weights, self._weighted)]
@@ -153,7 +153,7 @@ class _Grower:
         return self._fitted
 
     def at_points(self) -> Vector:
-        """The fit so far, with the effects taken out."""
+        """The fit so far, with the fixed effects taken out."""
         if self._latest is None:
             self._latest = self._points.absorb_cells(self.fitted(), GRADIENT_TOLERANCE)
         return self._latest
@@ -166,7 +166,7 @@ class _Grower:
 
     def add_tree(self, number: int) -> None:
         forest, sampled = isinstance(self._learner, RandomForest), self._learner.subsample < 1
-        if not (forest or sampled or self._training.effects) and self._margin is None:
+        if not (forest or sampled or self._training.fixed_effects) and self._margin is None:
             self.booster.update(self._matrix, number)
         else:
             weights, totals = self._sums

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from ivstack.arrays import Vector, renumber, sums
 from ivstack.learners import polynomial
 from ivstack.learners.base import Predictor, Training
 from ivstack.learners.polynomial.search import Search
 from ivstack.learners.polynomial.terms import Dictionary
+from ivstack.numerics.arrays import Vector, renumber, sums
 
 Fit = Callable[[Training, Sequence[tuple[Any, Vector]]], Iterator[Predictor]]
 Step = Callable[[Training, Vector], Predictor]
@@ -23,7 +23,7 @@ ROUGH, PRECISE = (1e-2, 8), (1e-12, 30)
 step leaves is about the square of what it changed."""
 
 LEAST_CURVATURE = 1e-4
-"""This floor leaves the solution as it is, and slows the run to infinity where there is none."""
+"""This floor leaves a finite solution as it is. Where there is none, it slows the divergence."""
 
 GROUPS = 20
 """The most inner folds that a spec may ask for."""
@@ -56,13 +56,12 @@ def linearized(training: Training, target: Vector, margin: Vector) -> tuple[Trai
     margin = margin[training.cell]
     p = expit(margin)
     curvature = np.maximum(p * (1 - p), LEAST_CURVATURE)
-    return replace(training, weights=training.weights * curvature), margin + (
-        target - p
-    ) / curvature
+    problem = replace(training, weights=training.weights * curvature)
+    return problem, margin + (target - p) / curvature
 
 
 def loss(weights: Vector, ones: Vector, margin: Vector) -> float:
-    """For cells with these `weights`, of which `ones` is that of the rows with 1."""
+    """The logistic loss. `weights` is each cell's weight, and `ones` that of its rows with 1."""
     return float(weights @ np.logaddexp(0, margin) - ones @ margin)
 
 
@@ -86,9 +85,8 @@ def _newton(
         # Halve a step that overshoots. A penalty may rightly raise the loss a little.
         ceiling = 1.01 * loss_at(margin)
         shares = (0.5**halvings for halvings in range(4))
-        margin = margin + change * next(
-            (s for s in shares if loss_at(margin + s * change) < ceiling), 1 / 16
-        )
+        share = next((s for s in shares if loss_at(margin + s * change) < ceiling), 1 / 16)
+        margin = margin + change * share
     return min(tried, key=lambda each: each[0])[1]
 
 
@@ -113,6 +111,5 @@ def _condensed(training: Training, target: Vector) -> tuple[Training, Vector]:
     keys = training.cell, training.inner_folds(GROUPS), target.astype(np.intp)
     used, row = renumber(np.ravel_multi_index(keys, shape))
     cell, fold, value = np.unravel_index(used, shape)
-    return replace(
-        training, cell=cell, weights=sums(row, training.weights), units=fold
-    ), value.astype(float)
+    weights = sums(row, training.weights)
+    return replace(training, cell=cell, weights=weights, units=fold), value.astype(float)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ivstack.arrays import Vector
 from ivstack.learners import logistic, polynomial
 from ivstack.learners.base import Predictor, Training
-from ivstack.learners.polynomial.least_squares import LeastSquares
+from ivstack.learners.polynomial.least_squares import Projection
+from ivstack.numerics.arrays import Vector
 from ivstack_schemas.learners import Ols
 
 with_defaults = polynomial.with_degree
@@ -16,7 +16,7 @@ batch = polynomial.by_dictionary
 
 def fit(training: Training, requests: Sequence[tuple[Ols, Vector]]) -> Iterator[Predictor]:
     dictionary = polynomial.dictionary_of(training, requests[0][0])
-    problem = LeastSquares(dictionary, training.controls, training.points)
+    problem = Projection(dictionary, training.controls, training.points)
     targets = [training.points.absorb(target) for _, target in requests]
     return polynomial.predictors(dictionary, list(problem.coefficients(targets)))
 

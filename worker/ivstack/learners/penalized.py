@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from ivstack.arrays import Matrix, Vector
 from ivstack.data.cells import Control
 from ivstack.learners import logistic, polynomial
 from ivstack.learners.base import Predictor, Training
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.gram import Standardized
 from ivstack.learners.polynomial.search import Search
+from ivstack.numerics.arrays import Matrix, Vector
 from ivstack_schemas.learners import ElasticNet, Penalized, Ridge
 
 # While searching, descent has scikit-learn's default tolerance and starts from the last penalty's
@@ -57,9 +57,8 @@ def _best_sparse(learner: Penalized, search: Search, target: int, rows: int) -> 
     # With few terms, a call to the solver costs more than the penalties that it might save.
     path = search.choose(roughly, target, path, 500 // (terms + 1))[0]
     start = roughly(whole, target, path, None)[:, -1]
-    return whole.coefficients(target, descend(l1_ratio, FINAL, whole, target, path[-1:], start))[
-        :, 0
-    ]
+    slopes = descend(l1_ratio, FINAL, whole, target, path[-1:], start)
+    return whole.coefficients(target, slopes)[:, 0]
 
 
 def descend(

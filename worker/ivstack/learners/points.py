@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from ivstack.arrays import Index, Vector, examples, group, sums
-from ivstack.inference.absorption import PRECISE, Absorber
+from ivstack.numerics.absorption import PRECISE, Absorber
+from ivstack.numerics.arrays import Index, Vector, examples, group, sums
 
 
 class Points:
-    """With no effects, the points are the cells and nothing is absorbed."""
+    """With no fixed effects, the points are the cells and nothing is absorbed."""
 
     def __init__(self, cell: Index, weights: Vector, effects: Sequence[Index]) -> None:
         distinct = not effects or cell.max() + 1 == len(cell)
         self.point = cell if distinct else group([cell, *effects], len(cell))
-        """Of each row."""
+        """Each row's point."""
         example = examples(self.point)
         self.cell = cell[example]
-        """Of each point."""
+        """Each point's cell."""
         self.row_weights, self.weights = weights, sums(self.point, weights)
         self.absorber = Absorber([e[example] for e in effects], self.weights) if effects else None
 
@@ -24,13 +24,13 @@ class Points:
         return sums(self.point, self.row_weights * values)
 
     def absorb(self, values: Vector) -> Vector:
-        """The rows' `values` with the effects taken out."""
+        """The rows' `values` with the fixed effects taken out."""
         if self.absorber is None:
             return values
         means = self.totals(values) / self.weights
         return values - (means - self.absorber.residuals(means))[self.point]
 
     def absorb_cells(self, values: Vector, tolerance: float = PRECISE) -> Vector:
-        """The cells' `values` at each point, with the effects taken out."""
+        """The cells' `values` at each point, with the fixed effects taken out."""
         values = values[self.cell]
         return values if self.absorber is None else self.absorber.residuals(values, tolerance)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
-from ivstack.arrays import Vector
 from ivstack.data.cells import Control
 from ivstack.learners import logistic, polynomial
 from ivstack.learners.base import Predictor, Training
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.curves import Curves
 from ivstack.learners.polynomial.search import Search
+from ivstack.numerics.arrays import Vector
 from ivstack_schemas.learners import SplineTerms
 from ivstack_schemas.limits import Limits
 
@@ -37,9 +37,7 @@ def sized(learner: Terms, rows: int, columns: Sequence[Control]) -> Terms:
         "knots": min(KNOTS, most // max(numeric, 1)),
         "products": polynomial.count_products(columns, 2, frozenset(), most) <= most,
     }
-    return learner.model_copy(
-        update={k: v for k, v in defaults.items() if getattr(learner, k) is None}
-    )
+    return learner.model_copy(update=defaults | learner.model_dump(exclude_none=True))
 
 
 def seconds(
@@ -78,12 +76,11 @@ def smooth(
     training: Training, learner: SplineTerms, targets: Sequence[Vector]
 ) -> list[tuple[Predictor, float]]:
     """Each target's fit, and its cross-validated sum of squared errors."""
-    basis = Curves(
-        training.controls, training.forbidden, learner.knots or 0, bool(learner.products)
-    )
+    knots, products = learner.knots or 0, bool(learner.products)
+    basis = Curves(training.controls, training.forbidden, knots, products)
     search = Search(training, basis, targets, INNER_FOLDS, basis.free, basis.roughness)
     found, errors = zip(
-        *(search.best_ridge(at, PENALTIES) for at in range(len(targets))), strict=True
+        *(search.best_ridge(n, PENALTIES) for n in range(len(targets))), strict=True
     )
     return list(zip(polynomial.predictors(basis, found), errors, strict=True))
 

@@ -4,12 +4,12 @@ from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
-from ivstack.arrays import Vector
 from ivstack.data.cells import Control
 from ivstack.learners import logistic, ols, spline
 from ivstack.learners.base import Predictor, Training
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.growing import PILOT, features, grow
+from ivstack.numerics.arrays import Vector
 from ivstack_schemas.learners import Ols, RandomForest, Trees, XGBoost
 from ivstack_schemas.limits import Limits
 
@@ -46,7 +46,7 @@ def fit(
     targets = [target for _, target in requests]
     if start := getattr(requests[0][0], "start", None):
         smooth = spline.fit(training, [(start, target) for target in targets])
-    elif training.effects:  # Trees barely see a control that varies little within groups.
+    elif training.fixed_effects:  # Trees barely see a control that varies little within groups.
         smooth = ols.fit(training, [(Ols(), target) for target in targets])
     else:
         return (_predictor(training, *request) for request in requests)
@@ -66,7 +66,7 @@ def fit_logit(
             yield below
         elif isinstance(learner, XGBoost):
             yield _sum(below, margin, _predictor(training, learner, target, margin))
-        else:  # A forest takes no steps, so it takes the last one of a boosted fit.
+        else:  # A forest cannot iterate, so it fits the last Newton step of a boosted logit.
             margin = margin + grow(training, PILOT, target, margin)[1]
             problem, response = logistic.linearized(training, target, margin)
             yield _predictor(problem, learner, response)

@@ -1,13 +1,9 @@
-"""The models, one file each, by their names in a spec."""
+"""The models. Each is the `MODEL` of the file or folder that bears its name in a spec."""
 
-from ivstack.models import ate, att, flexible_iv, late, pliv, plr
+from importlib import import_module
+
 from ivstack.models.base import Model
 
-MODELS: dict[str, Model] = {
-    "pliv": pliv,
-    "plr": plr,
-    "flexible_iv": flexible_iv,
-    "late": late,
-    "ate": ate,
-    "att": att,
-}
+
+def model_named(name: str) -> type[Model]:
+    return import_module(f"{__name__}.{name}").MODEL

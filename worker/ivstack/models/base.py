@@ -1,26 +1,37 @@
-"""What a model is: the conditional means that it needs, and its moment condition."""
+"""What a model is. The defaults are those of partially linear IV."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, ClassVar, Literal
 
-from ivstack.arrays import Vector
-from ivstack.inference.reduced_form import Moments
-from ivstack_schemas.spec import Role
+import numpy as np
+
+from ivstack.data.fixed_effects import Grouping
+from ivstack.data.sample import Sample
+from ivstack.inference.moments import Moments
+from ivstack.numerics.arrays import Index, Vector
+from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.result import Estimate
+from ivstack_schemas.spec import TRIM, Role, Spec, Stacking
+
+Columns = Mapping[str, Vector]
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The names of the columns in each role. A categorical instrument is its dummies, unless the
-    model learns from it."""
+    """The names of the columns in each role."""
 
     outcome: str
     treatments: tuple[str, ...]
     instruments: tuple[str, ...]
     controls: tuple[str, ...]
-    trim: float
-    judges: tuple[str, ...] = ()
-    """The categorical instruments, besides `instruments`, that enter as leniencies."""
+
+    def regression(self, residuals: Columns) -> Moments:
+        """The moments of 2SLS on these residuals, or of least squares with no instruments."""
+        treatments = np.array([residuals[name] for name in self.treatments])
+        instruments = np.array([residuals[name] for name in self.instruments or self.treatments])
+        return Moments(residuals[self.outcome], treatments, instruments)
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,7 @@ class Nuisance:
     """E[target | features], in one arm or in all rows. Equal nuisances share their fits."""
 
     role: Role = field(compare=False)
-    """The target's, which chooses the learners."""
+    """The target's role, which chooses the learners."""
     target: str
     features: tuple[str, ...]
     train_on: Arm | None = None
@@ -45,17 +56,119 @@ class Nuisance:
     """A mean given more features. Each learner fits its own fit of that, in place of the target."""
 
 
-class Model(Protocol):
-    """A module of `ivstack.models`."""
+@dataclass(frozen=True)
+class Wording:
+    """What the verdict, the tables and the report say of a model."""
 
+    title: str
+    effect_of: str = "One more unit of"
+    """It goes before the treatment's name in the report's headline."""
+    first_stage: str = "first-stage F"
+    variation: str = "its variation"
+    soundness: tuple[str, ...] = ()
+    """What else holds when the verdict is `identified`."""
+    weakness: tuple[str, ...] = ()
+    """What else can make it `weak`."""
+
+
+class Model(ABC):
+    """The class knows what follows from a spec alone, and an instance knows the sample too."""
+
+    wording: ClassVar[Wording]
+    source: ClassVar[Literal["instrument", "treatment"]] = "instrument"
+    """The role whose variation identifies the treatment effect."""
+    counterpart: ClassVar[str] = "plr"
+    """The model to use with instruments if this one has none, and the reverse."""
+    simpler: ClassVar[str] = "pliv"
+    """The model to suggest when the data are too few for this one."""
+    has_intercept: ClassVar[bool] = True
+    refuses_linear_collapse: ClassVar[bool] = True
+    """Whether a source that is linear in the controls fails the job, for want of any row."""
+
+    def __init__(self, spec: Spec, sample: Sample) -> None:
+        self.spec, self.sample = spec, sample
+
+    @abstractmethod
     def nuisances(self, roles: Roles) -> dict[str, Nuisance]:
-        """By the names that they have in the result."""
+        """The conditional means to fit, by the names that they have in the result."""
+
+    @abstractmethod
+    def moments(self, roles: Roles, values: Columns, residuals: Columns) -> Moments:
+        """`values` are the columns, and `residuals` each nuisance's target less its prediction."""
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        """Refuses a spec that has no sound meaning in this model."""
+        if cls.source == "instrument" and not spec.instruments:
+            detail = f"The model '{spec.model}' needs 'instruments'. With none, use"
+            raise ProblemError(
+                "invalid_request", f"{detail} '{cls.counterpart}'.", field="instruments"
+            )
+        if cls.source == "treatment" and spec.instruments:
+            raise wrong_model(spec, "takes no 'instruments'", cls.counterpart)
+        if cls.source == "treatment" and spec.checks.placebo:
+            raise wrong_model(spec, "has no instrument for 'checks.placebo' to replace", "pliv")
+        cls.check_options(spec)
+
+    @classmethod
+    def check_options(cls, spec: Spec) -> None:
+        if spec.trim != TRIM:
+            other = "late" if spec.instruments else "ate"
+            raise wrong_model(spec, "has no propensity to 'trim'", other)
+
+    @classmethod
+    def absorbs(cls, spec: Spec, large: Sequence[Grouping], clusters: Sequence[Index]) -> bool:
+        """Whether the `large` categories among the controls, and rare levels, are absorbed."""
+        return True
+
+    def check_sample(self) -> None:  # noqa: B027
+        """Refuses data that do not suit this model."""
+
+    @property
+    def stacking(self) -> Stacking:
+        return self.spec.stacking
+
+    def instrument_terms(self) -> int:
+        """The number of instruments that count towards the limit."""
+        return sum(max(len(self.sample.levels.get(n, [])) - 1, 1) for n in self.spec.instruments)
+
+    def instrument_columns(self) -> tuple[Columns, Columns]:
+        """Any that the model uses in place of those of 2SLS, and those of 2SLS."""
+        return {}, self.sample.dummy_columns(self.spec.instruments)
+
+    def instruments(self, linear: Sequence[str]) -> Sequence[str]:
+        """The names in `Roles`, given those that 2SLS keeps."""
+        return linear
+
+    def made_columns(self, residuals: Columns) -> Columns:
+        """Further columns that it needs, given what the linear controls leave of the others."""
+        return {}
 
     def identifying(self, roles: Roles) -> tuple[str, ...]:
         """The columns that the controls must not determine. A nuisance that is the mean of one,
         given the controls, bears its name."""
+        return roles.instruments or roles.treatments
 
-    def moments(
-        self, roles: Roles, values: Mapping[str, Vector], residuals: Mapping[str, Vector]
-    ) -> Moments:
-        """`values` are the columns, and `residuals` each nuisance's target less its prediction."""
+    def instrument_names(self, roles: Roles) -> tuple[str, ...]:
+        """The names of the instruments in its moments."""
+        return roles.instruments
+
+    @classmethod
+    def flaw(cls, row: Estimate, spec: Spec) -> str | None:
+        """The verdict's message, if the model has a reason of its own to call this row weak."""
+        return None
+
+    def cautions(self, headline: Sequence[Estimate]) -> Iterable[str]:
+        return ()
+
+    def sections(
+        self, moments: Moments, treatments: Vector, headline: Sequence[Estimate]
+    ) -> dict[str, Any]:
+        """Its own fields of the result. `moments` are the stack's in the first repetition, and
+        `treatments` is their first treatment, summed over all repetitions."""
+        return {}
+
+
+def wrong_model(spec: Spec, reason: str, other: str) -> ProblemError:
+    detail = f"The model '{spec.model}' {reason}. For this design, use '{other}'."
+    return ProblemError("wrong_model", detail)

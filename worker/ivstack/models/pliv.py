@@ -5,31 +5,23 @@
 Its moment is (Z − E[Z|X]) · (Y − E[Y|X] − θ'(D − E[D|X])).
 """
 
-from collections.abc import Mapping
-
-import numpy as np
-
-from ivstack.arrays import Vector
-from ivstack.inference.reduced_form import Moments
-from ivstack.models.base import Nuisance, Roles
+from ivstack.inference.moments import Moments
+from ivstack.models.base import Columns, Model, Nuisance, Roles, Wording
 
 
-def nuisances(roles: Roles) -> dict[str, Nuisance]:
-    means = [
-        Nuisance("outcome", roles.outcome, roles.controls),
-        *(Nuisance("treatment", name, roles.controls) for name in roles.treatments),
-        *(Nuisance("instrument", name, roles.controls) for name in roles.instruments),
-    ]
-    return {mean.target: mean for mean in means}
+class PartiallyLinear(Model):
+    wording = Wording("partially linear IV")
+
+    def nuisances(self, roles: Roles) -> dict[str, Nuisance]:
+        means = [
+            Nuisance("outcome", roles.outcome, roles.controls),
+            *(Nuisance("treatment", name, roles.controls) for name in roles.treatments),
+            *(Nuisance("instrument", name, roles.controls) for name in roles.instruments),
+        ]
+        return {mean.target: mean for mean in means}
+
+    def moments(self, roles: Roles, values: Columns, residuals: Columns) -> Moments:
+        return roles.regression(residuals)
 
 
-def identifying(roles: Roles) -> tuple[str, ...]:
-    return roles.instruments
-
-
-def moments(roles: Roles, values: Mapping[str, Vector], residuals: Mapping[str, Vector]) -> Moments:
-    return Moments(
-        outcome=residuals[roles.outcome],
-        treatments=np.array([residuals[name] for name in roles.treatments]),
-        instruments=np.array([residuals[name] for name in roles.instruments]),
-    )
+MODEL = PartiallyLinear

@@ -5,22 +5,13 @@
 Its moment is (D − E[D|X]) · (Y − E[Y|X] − θ'(D − E[D|X])).
 """
 
-from collections.abc import Mapping
-
-import numpy as np
-
-from ivstack.arrays import Vector
-from ivstack.inference.reduced_form import Moments
-from ivstack.models import pliv
-from ivstack.models.base import Roles
-
-nuisances = pliv.nuisances
+from ivstack.models.base import Wording
+from ivstack.models.pliv import PartiallyLinear
 
 
-def identifying(roles: Roles) -> tuple[str, ...]:
-    return roles.treatments
+class Regression(PartiallyLinear):
+    wording = Wording("partially linear regression")
+    source, counterpart, refuses_linear_collapse = "treatment", "pliv", False
 
 
-def moments(roles: Roles, values: Mapping[str, Vector], residuals: Mapping[str, Vector]) -> Moments:
-    treatments = np.array([residuals[name] for name in roles.treatments])
-    return Moments(residuals[roles.outcome], treatments, instruments=treatments)
+MODEL = Regression

@@ -5,7 +5,7 @@ from threading import Lock
 
 from jinja2 import ChoiceLoader, PackageLoader
 
-from ivstack.diagnostics.verdict import lacks_overlap
+from ivstack.models import model_named
 from ivstack.tables import html, job, notes, numbers
 from ivstack_schemas.result import Result
 from ivstack_schemas.spec import Spec
@@ -29,7 +29,7 @@ def report(spec: Spec, result: Result) -> str:
             notes=notes,
             numbers=numbers,
             plots=plots,
-            lacks_overlap=lacks_overlap,
+            model=model_named(spec.model),
         )
 
 

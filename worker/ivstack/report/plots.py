@@ -9,10 +9,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ivstack.tables.model import estimator_name
-from ivstack.tables.notes import stack
+from ivstack.tables.layout import estimator_name
 from ivstack.tables.numbers import percent
-from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Groups, Propensities
+from ivstack_schemas.result import (
+    STACKING,
+    TWO_SLS,
+    Analysis,
+    Estimate,
+    Groups,
+    Propensities,
+    leading,
+)
 
 _COLOURS = {"identified": "#1d5f8a", "weak": "#a86500", "collapsed": "#b3261e"}
 _MARKERS = {"identified": "o", "weak": "D", "collapsed": "X"}  # Print may be in grey.
@@ -23,7 +30,7 @@ warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 
 def by_level(groups: Groups, treatment: str) -> str:
-    rows = [r for x in groups.levels for r in stack(x.estimates) if r.treatment == treatment]
+    rows = [r for x in groups.levels for r in leading(x.estimates) if r.treatment == treatment]
     return forest(rows, [str(level.value) for level in groups.levels])
 
 
@@ -115,7 +122,7 @@ def _short(label: str) -> str:
 def _axes(labels: list[str], poor: list[bool]) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(4.4, 0.45 + 0.27 * len(labels)), layout="constrained")
     axes = figure.subplots()
-    short = [_short(label) + " (poor fit)" * flag for label, flag in zip(labels, poor, strict=True)]
+    short = [_short(x) + (" (poor fit)" if it else "") for x, it in zip(labels, poor, strict=True)]
     axes.set_yticks(range(len(labels)), short, parse_math=False)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.spines[["top", "right", "left"]].set_visible(False)

@@ -1,163 +1,88 @@
 """One scenario's estimates, its learners' fit, and its verdict."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ivstack.arrays import Matrix, Vector, mean_and_spread, whitener
 from ivstack.crossfit.residuals import Stacked
 from ivstack.design import Design
 from ivstack.design.scenarios import Scenario
-from ivstack.diagnostics.verdict import Diagnosis, judge
-from ivstack.inference import Effect
-from ivstack.inference.covariance import Covariance
-from ivstack.inference.reduced_form import Moments
-from ivstack.models import pliv
-from ivstack.results.arms import propensities
-from ivstack.results.groups import Subgroups
+from ivstack.diagnostics.verdict import Diagnosis, verdict_of
+from ivstack.inference.moments import Moments
+from ivstack.inference.score import Score
+from ivstack.numerics.arrays import Vector
+from ivstack.results.levels import Levels
+from ivstack.results.nuisances import NuisanceLog
 from ivstack.results.quality import Yardstick, mark_poor_fits, measure_stack
 from ivstack.results.rows import Estimator
-from ivstack_schemas.result import (
-    STACKING,
-    TWO_SLS,
-    Analysis,
-    ConstraintCheck,
-    LearnerFit,
-    NuisanceFit,
-    Propensities,
-)
+from ivstack.results.stage import Stage, collapse
+from ivstack_schemas.result import STACKING, TWO_SLS, leading
 
 
 class Analyst:
     """Takes the repetitions one at a time, so that only one's residuals are in memory."""
 
     def __init__(
-        self, design: Design, scenario: Scenario, diagnosis: Diagnosis, groups: Subgroups | None
+        self, design: Design, scenario: Scenario, diagnosis: Diagnosis, levels: Levels | None
     ) -> None:
-        self._design, self._roles, self.diagnosis = design, scenario.roles, diagnosis
-        self._nuisances = design.nuisances(scenario.roles)
-        self._scenario, self._groups = scenario, groups
+        self._design, self._scenario, self._diagnosis = design, scenario, diagnosis
+        self._stage, self._levels = Stage(design), levels
+        self._log, self._treatments = NuisanceLog(design, scenario.roles), 0 * design.sample.weights
+        self._first: Moments | None = None
         self._yardstick: Yardstick | None = None
-        identifying = design.model.identifying(scenario.roles)
-        self._identifying = [name for name in identifying if name in self._nuisances]
-        self._effects: dict[Estimator, list[list[Effect]]] = defaultdict(list)
-        self._errors: dict[tuple[str, str], list[float]] = defaultdict(list)
-        self._weights: dict[tuple[str, str], list[float]] = defaultdict(list)
-        self._differences: dict[tuple[str, tuple[str, str]], float] = defaultdict(float)
-        self.ratios: dict[str, list[float]] = defaultdict(list)
-        """By estimator: the least share of the linear fit's residual variance that it left, over
-        all linear combinations of the identifying columns."""
-
-        self._propensities: Propensities | None = None
-        self.take_up = np.zeros(design.sample.size)
-        """Summed over the repetitions: the stack's `Moments.treatments`, if there are arms."""
-
-        self._values = {name: target.values for name, target in design.targets.items()}
-        left = {name: target.residuals for name, target in design.targets.items()}
-        observed = scenario.instrument == "observed"
-        if design.baseline.has_two_stage or not observed:
-            dummies = design.baseline.instruments if observed else self._roles.instruments
-            roles = replace(self._roles, instruments=dummies, judges=())
-            linear = pliv.moments(roles, self._values, left)
-            self._infer(Estimator(TWO_SLS, roles, design.spec), linear, design.linear_covariance)
-        free = max(design.sample.size - design.covariance.absorbed, 1)
-        inflation = (free + design.baseline.slopes) / max(free - design.baseline.slopes, 1)
-        for name in self._nuisances.keys() & left.keys():  # As it would be out of fold.
-            error = np.average(left[name] ** 2, weights=design.sample.weights)
-            self._errors[name, TWO_SLS].append(inflation * error)
-        self._linear_whitener = whitener(self._gram(left)) if self._identifying else None
+        roles = scenario.roles
+        if scenario.instrument == "observed":
+            roles = replace(roles, instruments=design.screening.instruments)
+        if design.screening.has_two_stage or scenario.instrument == "placebo":
+            left = {name: target.residuals for name, target in design.targets.items()}
+            linear = Estimator(TWO_SLS, roles.instruments, roles.instruments)
+            self._solve(linear, roles.regression(left))
 
     def add(self, stacks: dict[str, Stacked]) -> None:
+        design, roles = self._design, self._scenario.roles
         by_estimator: dict[str, dict[str, Vector]] = defaultdict(dict)
         for name, stacked in stacks.items():
-            in_arm = self._design.in_arm(self._nuisances[name].train_on)
-            weights = self._design.sample.weights * in_arm
-            total = weights.sum()
             for estimator, residual in stacked.residuals.items():
                 by_estimator[estimator][name] = residual
-                self._errors[name, estimator].append((weights * residual) @ residual / total)
-            for estimator, weight in stacked.weights.items():
-                self._weights[name, estimator].append(weight)
-            for key, difference in stacked.double_differences.items():
-                self._differences[key] = max(self._differences[key], difference)
-        known = self._design.known_residuals(self._roles)
+        self._log.add(stacks, by_estimator)
+        values = {name: target.values for name, target in design.targets.items()}
+        names = design.model.instrument_names(roles), roles.instruments or roles.treatments
         for estimator, left in by_estimator.items():
-            scale = self._linear_whitener
-            if scale is not None and all(name in left for name in self._identifying):
-                relative = scale.T @ self._gram(left) @ scale
-                self.ratios[estimator].append(max(np.linalg.eigvalsh(relative).min(initial=1), 0))
             if len(left) == len(stacks):
-                moments = self._design.model.moments(self._roles, self._values, left | known)
-                own = Estimator(estimator, self._roles, self._design.spec)
-                self._infer(own, moments, self._design.covariance)
+                moments = design.model.moments(roles, values, left)
+                score = self._solve(Estimator(estimator, *names), moments)
                 if estimator == STACKING:
-                    self._describe_stack(own, left | known, moments)
+                    self._treatments += moments.treatments[0]
+                    if score and not self._first:
+                        self._yardstick = measure_stack(
+                            design, self._scenario, left, moments, score
+                        )
+                    self._first = self._first or moments
 
-    def _describe_stack(
-        self, stack: Estimator, residuals: Mapping[str, Vector], moments: Moments
-    ) -> None:
-        design, (first, *later) = self._design, self._effects[stack]
-        if not later:
-            self._yardstick = measure_stack(design, self._scenario, residuals, moments, first)
-        if moments.weighting:
-            self.take_up += moments.treatments[0]
-            if not later:
-                self._propensities = propensities(design.arms[0].column, moments.weighting)
+    @property
+    def missed(self) -> float:
+        """The share of the stack's residual of the source that the probe explained."""
+        left = np.median(self._log.ratios.get(STACKING, self._diagnosis.ratio))
+        return 1 - self._diagnosis.ratio / max(float(left), 1e-12)
 
-    def finish(self) -> Analysis:
-        spec, covariance = self._design.spec, self._design.covariance
-        rows = [
-            row for each, found in self._effects.items() for row in each.rows(found, covariance)
-        ]
-        errors = {key: float(np.mean(each)) for key, each in self._errors.items()}
-        mark_poor_fits(rows, errors, self._yardstick)
-        verdict = judge(
-            self.diagnosis,
-            min((float(np.median(ratios)) for ratios in self.ratios.values()), default=1),
-            [row for row in rows if row.estimator == STACKING],
-            spec,
-        )
-        for row in rows:
-            if verdict.status == "collapsed":
-                row.status, row.poor_fit = (
-                    "collapsed" if row.estimator != TWO_SLS else row.status,
-                    False,
-                )
-        return Analysis(
-            verdict=verdict,
-            estimates=rows,
-            nuisances=[self._nuisance_fit(name) for name in self._nuisances],
-            constraint_checks=[
-                ConstraintCheck(learner=learner, pair=list(pair), max_double_difference=largest)
-                for (learner, pair), largest in self._differences.items()
-            ],
-            propensities=self._propensities,
+    def finish(self) -> dict[str, Any]:
+        """The fields of its `Analysis`, and those that only the posted job reports."""
+        rows, model = self._stage.rows(), self._design.model
+        mark_poor_fits(rows, self._log.errors(), self._yardstick)
+        left = min((float(np.median(ratios)) for ratios in self._log.ratios.values()), default=1)
+        verdict = verdict_of(self._diagnosis, left, headline := leading(rows), model)
+        if verdict.status == "collapsed":
+            collapse(rows)
+            headline = []
+        assert self._first
+        found = {"verdict": verdict, "estimates": rows, "headline": headline or None}
+        return (
+            found | self._log.sections() | model.sections(self._first, self._treatments, headline)
         )
 
-    def _gram(self, residuals: Mapping[str, Vector]) -> Matrix:
-        columns = np.array([residuals[name] for name in self._identifying])
-        return (columns * self._design.sample.weights) @ columns.T
-
-    def _nuisance_fit(self, name: str) -> NuisanceFit:
-        design, nuisance = self._design, self._nuisances[name]
-        weights = design.sample.weights * design.in_arm(nuisance.train_on)
-        spread = mean_and_spread(design.targets[nuisance.target].within, weights)[1]
-
-        def quality(estimator: str) -> dict[str, float]:
-            mspe = np.mean(self._errors[name, estimator])
-            return {"mspe": mspe, "r_squared": 1 - mspe / spread**2}
-
-        learners = [
-            LearnerFit(name=learner, weight=np.mean(shares), **quality(learner))
-            for (column, learner), shares in self._weights.items()
-            if column == name
-        ]
-        return NuisanceFit(role=nuisance.role, column=name, learners=learners, **quality(STACKING))
-
-    def _infer(self, estimator: Estimator, moments: Moments, covariance: Covariance) -> None:
-        weights = self._design.sample.weights
-        self._effects[estimator].append(estimator.infer(moments, weights, covariance))
-        if self._groups:
-            self._groups.add(estimator, moments)
+    def _solve(self, estimator: Estimator, moments: Moments) -> Score | None:
+        if self._levels:
+            self._levels.add(estimator, moments)
+        return self._stage.add(estimator, moments)

@@ -1,20 +1,20 @@
 """Marking poor fits: each row against the stack, and the stack against a fit of our own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from ivstack.arrays import Vector
 from ivstack.data.folds import can_train
 from ivstack.design import Design
 from ivstack.design.scenarios import Scenario
 from ivstack.diagnostics.fit import bias, explain, is_poor
 from ivstack.diagnostics.subsample import draw_rows
-from ivstack.inference import Effect
-from ivstack.inference.reduced_form import Moments
+from ivstack.inference.moments import Moments
+from ivstack.inference.score import Score
 from ivstack.learners.constraints import forbidden_pairs
-from ivstack_schemas.result import STACKING, TWO_SLS, Estimate
+from ivstack.numerics.arrays import Vector
+from ivstack_schemas.result import STACKING, TWO_SLS, Estimate, leading
 
 
 @dataclass(frozen=True)
@@ -29,17 +29,15 @@ def measure_stack(
     scenario: Scenario,
     residuals: Mapping[str, Vector],
     moments: Moments,
-    effects: Sequence[Effect],
+    score: Score,
 ) -> Yardstick | None:
     sample, roles = design.sample, scenario.roles
-    estimates, rows = np.array([e.estimate for e in effects]), draw_rows(sample, design.spec.seed)
-    if np.isnan(estimates).any() or not can_train(rows, sample.units):
+    estimates, rows = score.estimates, draw_rows(sample, design.spec.seed)
+    if not can_train(rows, sample.units):
         return None
-    cells, forbidden = (
-        design.cells(roles.controls),
-        forbidden_pairs(scenario.forbidden_interactions, roles.controls),
-    )
-    nuisances, found, ratios = design.nuisances(roles), dict[str, Vector](), list[float]()
+    cells = design.cells(roles.controls)
+    forbidden = forbidden_pairs(scenario.forbidden_interactions, roles.controls)
+    nuisances, found, ratios = design.model.nuisances(roles), dict[str, Vector](), list[float]()
     for arm in dict.fromkeys(nuisance.train_on for nuisance in nuisances.values()):
         names = [name for name, nuisance in nuisances.items() if nuisance.train_on == arm]
         if can_train(rows[design.in_arm(arm)[rows]], sample.units):
@@ -61,7 +59,7 @@ def mark_poor_fits(
     rows: list[Estimate], errors: Mapping[tuple[str, str], float], yardstick: Yardstick | None
 ) -> None:
     """`errors` are by nuisance and estimator."""
-    stacks = {row.treatment: row for row in rows if row.estimator == STACKING}
+    stacks = {row.treatment: row for row in leading(rows)}
     for name, stack in stacks.items():
         if yardstick and stack.std_error:
             stack.poor_fit = is_poor(

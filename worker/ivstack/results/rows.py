@@ -1,103 +1,106 @@
-"""One estimator's effects, and its rows of the result from those of each repetition."""
+"""An estimator's rows of the result: each repetition's findings, and then their median."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
-from scipy.special import stdtr, stdtrit
+import numpy as np
+from scipy.special import chdtrc
 
-from ivstack.arrays import Vector
-from ivstack.diagnostics.verdict import row_status
-from ivstack.inference import Effect, infer, strength
-from ivstack.inference.covariance import Covariance
-from ivstack.inference.reduced_form import Moments, Slopes
-from ivstack.inference.repetitions import pool
-from ivstack.models import flexible_iv
-from ivstack.models.base import Roles
-from ivstack_schemas.result import (
-    TWO_SLS,
-    Coefficient,
-    Estimate,
-    FirstStage,
-    Interval,
-    Overidentification,
-    Overlap,
-    ReducedForm,
-    Repetition,
-)
-from ivstack_schemas.spec import Spec
+from ivstack.analyses.robustness import of_reduced_form, robustness_value
+from ivstack.inference.anderson_rubin import confidence_set
+from ivstack.inference.moments import Moments
+from ivstack.inference.regressions import Regressions
+from ivstack.inference.repetitions import majority, pool
+from ivstack.inference.score import Score
+from ivstack.inference.strength import strength
+from ivstack.inference.two_stage import hansen_j, two_stage
+from ivstack.inference.variances import Variance
+from ivstack.numerics.arrays import Vector
+from ivstack.thresholds import UNITS_PER_INSTRUMENT
+from ivstack_schemas.result import Estimate, FirstStage
+
+Finding = dict[str, Any]
+"""What one repetition says about one treatment, by the names of the fields of `Estimate`."""
 
 
 @dataclass(frozen=True)
 class Estimator:
     name: str
-    roles: Roles = field(compare=False)
-    spec: Spec = field(compare=False)
+    instruments: tuple[str, ...]
+    """The names of those in its moments, if the job has any."""
+    sources: tuple[str, ...]
+    """The data's columns on whose variation it rests."""
 
-    @property
-    def learns(self) -> bool:
-        """Whether its instruments are learned from the job's."""
-        return self.spec.traits.learns_instrument and self.name != TWO_SLS
+    def undefined(self) -> Finding:
+        unknown = self._slopes(*np.full((2, len(self.instruments)), np.nan))
+        stage = dict.fromkeys(FirstStage.model_fields) | unknown
+        found = dict.fromkeys(["estimate", "std_error", "support", "robustness_value"], np.nan)
+        return found | {
+            "first_stage": stage if self.instruments else None,
+            "reduced_form": unknown if self.instruments else None,
+            "anderson_rubin": None,
+            "overidentification": None,
+        }
 
-    @property
-    def sources(self) -> tuple[str, ...]:
-        """The columns whose variation it rests on."""
-        return self.roles.instruments + self.roles.judges or self.roles.treatments
+    def solve(
+        self, moments: Moments, weights: Vector, variance: Variance, level: float
+    ) -> tuple[Score | None, list[Finding]]:
+        form, details = Regressions(moments, weights, variance), moments.details(weights)
+        findings = [self.undefined() | details for _ in moments.treatments]
+        if score := two_stage(form):
+            errors = variance.std_errors(score)
+            for at, influence in enumerate(score.influence):
+                sensitivity = moments.sensitivity(weights) or of_reduced_form(form, influence)
+                findings[at] |= {
+                    "estimate": score.estimates[at],
+                    "std_error": errors[at],
+                    "support": variance.support(moments.reliance(influence, weights)),
+                    "robustness_value": robustness_value(*sensitivity),
+                }
+            if self.instruments:
+                self._add_tests(findings, form, score, level, moments.learned)
+        return score, findings
 
-    def infer(self, moments: Moments, weights: Vector, covariance: Covariance) -> list[Effect]:
-        level, instrumented = self.spec.confidence_level, self.spec.traits.instrumented
-        fitted = self.learns and bool(self.roles.instruments)
-        return infer(moments, weights, covariance, level, instrumented, fitted)
+    def _add_tests(
+        self, findings: list[Finding], form: Regressions, score: Score, level: float, learned: bool
+    ) -> None:
+        outcome, *treatments = np.eye(len(form.targets))
+        reduced_form = self._slopes(*form.slopes(outcome, form.covariance_of(outcome)))
+        for found, contrast in zip(findings, treatments, strict=True):
+            covariance = form.covariance_of(contrast)
+            found["first_stage"] = strength(form, contrast, covariance)._asdict()
+            found["first_stage"] |= self._slopes(*form.slopes(contrast, covariance))
+        strong = all(FirstStage(**found["first_stage"]).is_strong for found in findings)
+        # J rejects too often when the instruments are weak, and never when they are too many.
+        enough = form.variance.units >= UNITS_PER_INSTRUMENT * len(form.instruments)
+        spare, test = len(form.instruments) - len(findings), None
+        if spare and enough and strong and (statistic := hansen_j(form, score)) is not None:
+            test = {"statistic": statistic, "degrees_of_freedom": spare}
+        # A weak learned instrument is mostly other rows' errors. Each pair of rows then enters the
+        # score twice, which can double its variance.
+        inflation = 2 if learned and not strong else 1
+        errors = np.array([found["std_error"] for found in findings])
+        for at, found in enumerate(findings):
+            spans = confidence_set(form, at, score.estimates, errors, level, inflation)
+            found.update(reduced_form=reduced_form, anderson_rubin=spans, overidentification=test)
 
-    def rows(self, repetitions: list[list[Effect]], covariance: Covariance) -> list[Estimate]:
-        names = flexible_iv.instrument_names(self.roles) if self.learns else self.roles.instruments
-        return [
-            _row(self.name, treatment, names, effects, covariance, self.spec.confidence_level)
-            for treatment, *effects in zip(self.spec.treatments, *repetitions, strict=True)
-        ]
-
-
-def _row(
-    estimator: str,
-    treatment: str,
-    instruments: Sequence[str],
-    effects: Sequence[Effect],
-    covariance: Covariance,
-    level: float,
-) -> Estimate:
-    pooled = pool(effects)
-    estimate, error = pooled.estimate, pooled.std_error
-    spans, test = pooled.anderson_rubin, pooled.overidentification
-    freedom = covariance.degrees_of_freedom
-    margin = stdtrit(freedom, (1 + level) / 2) * error
-    return Estimate(
-        estimator=estimator,
-        treatment=treatment,
-        estimate=estimate,
-        std_error=error,
-        p_value=2 * stdtr(freedom, -abs(estimate / error)) if error else None,
-        confidence_interval=Interval(lower=estimate - margin, upper=estimate + margin),
-        status=row_status(pooled, covariance),
-        support=pooled.support,
-        first_stage=pooled.first_stage and _first_stage(pooled.first_stage, instruments),
-        reduced_form=pooled.reduced_form
-        and ReducedForm(coefficients=_coefficients(pooled.reduced_form, instruments)),
-        overlap=pooled.overlap and Overlap(**vars(pooled.overlap)),
-        robustness_value=pooled.robustness_value,
-        anderson_rubin=None if spans is None else [Interval(lower=a, upper=b) for a, b in spans],
-        overidentification=test and Overidentification(**vars(test), p_value=test.p_value),
-        repetitions=[Repetition(estimate=e.estimate, std_error=e.std_error) for e in effects],
-    )
-
-
-def _first_stage(first: strength.FirstStage, instruments: Sequence[str]) -> FirstStage:
-    return FirstStage(
-        f_statistic=first.f_statistic,
-        conditional_f_statistic=first.conditional_f_statistic,
-        critical_value=first.critical_value,
-        coefficients=_coefficients(first.slopes, instruments),
-    )
+    def _slopes(self, coefficients: Vector, errors: Vector) -> Finding:
+        each = zip(self.instruments, coefficients, errors, strict=True)
+        slopes = [{"instrument": z, "estimate": b, "std_error": e} for z, b, e in each]
+        return {"coefficients": slopes}
 
 
-def _coefficients(slopes: Slopes, instruments: Sequence[str]) -> list[Coefficient]:
-    found = zip(instruments, slopes.coefficients, slopes.std_errors, strict=True)
-    return [Coefficient(instrument=z, estimate=b, std_error=se) for z, b, se in found]
+def pooled_row(findings: Sequence[Finding], variance: Variance, level: float) -> Estimate:
+    """Its status is `weak` until the final stage has judged it."""
+    spans = majority([each["anderson_rubin"] for each in findings])
+    row = pool([each | {"anderson_rubin": None} for each in findings])
+    if spans is not None:
+        row["anderson_rubin"] = [{"lower": low, "upper": high} for low, high in spans]
+    if 2 * sum(bool(each["overidentification"]) for each in findings) <= len(findings):
+        row["overidentification"] = None
+    if test := row["overidentification"]:
+        test["p_value"] = chdtrc(test["degrees_of_freedom"], test["statistic"])
+    row["p_value"], lower, upper = variance.test(row["estimate"], row["std_error"], level)
+    row |= {"confidence_interval": {"lower": lower, "upper": upper}, "repetitions": findings}
+    return Estimate(**row, status="weak")

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from ivstack.tables.model import Cell, Sheet
+from ivstack.tables.layout import Cell, Sheet
 
 
 def render(sheet: Sheet) -> str:

@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ivstack.tables.model import Sheet
+from ivstack.tables.layout import Sheet
 
 TEMPLATES = Environment(
     loader=PackageLoader(__package__, "."),

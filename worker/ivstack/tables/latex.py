@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from pylatexenc.latexencode import unicode_to_latex
 
-from ivstack.tables.model import Cell, Sheet, Table
+from ivstack.tables.layout import Cell, Exhibit, Sheet
 
 _NO_FONT = re.compile(r"[^ -~À-ÏÑ-Ýß-ïñ-ýα-ω∞×…−]")
 _DAGGERS = {"weak": r"$^{\dagger}$", "collapsed": r"$^{\ddagger}$", "poor fit": r"$^{\S}$"}
@@ -30,7 +30,7 @@ def render(sheet: Sheet) -> str:
     return "\n".join([*lines, ""])
 
 
-def _tabular(table: Table) -> Iterator[str]:
+def _tabular(table: Exhibit) -> Iterator[str]:
     """Headings and labels wrap where the numbers leave them too little room."""
     rows = [line for panel in table.panels for _, line in panel.rows]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
@@ -50,7 +50,7 @@ def _tabular(table: Table) -> Iterator[str]:
             for text, a, b in spans
         ]
         last = line is table.header[-1]
-        yield " & ".join([_text(table.corner * last), *headings]) + r" \\"
+        yield " & ".join([_text(table.corner if last else ""), *headings]) + r" \\"
         if not last:
             yield " ".join(rf"\cmidrule(lr){{{a + 2}-{b + 1}}}" for _, a, b in spans if b > a + 1)
     for number, panel in enumerate(table.panels):
@@ -86,7 +86,7 @@ def _cell(cell: Cell) -> str:
         stacked = r"\\".join(f"{{{_math(line)}}}" for line in lines)
         return rf"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{stacked}\end{{tabular}}"
     value = _text(cell.value) if cell.numbers is None else _math(cell.value)
-    raised = f"$^{{{cell.stars}}}$" * bool(cell.stars)
+    raised = f"$^{{{cell.stars}}}$" if cell.stars else ""
     return value + raised + "".join(_DAGGERS[mark] for mark in cell.marks)
 
 

@@ -3,7 +3,7 @@
 import re
 from html import escape
 
-from ivstack.tables.model import Cell, Sheet
+from ivstack.tables.layout import Cell, Sheet
 
 
 def render(sheet: Sheet) -> str:

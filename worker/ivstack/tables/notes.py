@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
-from ivstack.tables.model import Mark, marks
+from ivstack.models import model_named
+from ivstack.tables.layout import Mark, marks
 from ivstack.tables.numbers import confidence_set, number, p_value, percent, with_error
-from ivstack_schemas.models import MODEL_SPECS
-from ivstack_schemas.result import STACKING, Analysis, Estimate, Result
+from ivstack_schemas.result import Analysis, Estimate, Result, leading
 from ivstack_schemas.spec import Spec
 
-
-def stack(rows: Sequence[Estimate]) -> list[Estimate]:
-    return [row for row in rows if row.estimator == STACKING]
+_WEAK = {
+    "treatment": "too few rows or clusters carry the treatment for this standard error",
+    "instrument": "the first stage is too weak for this standard error; use the Anderson-Rubin set",
+}
 
 
 def heading(analysis: Analysis) -> str:
     """The verdict in a few words."""
-    poor = any(row.poor_fit for row in stack(analysis.estimates))
-    return analysis.verdict.status + ", but poorly fitted" * poor
+    poor = any(row.poor_fit for row in leading(analysis.estimates))
+    return analysis.verdict.status + (", but poorly fitted" if poor else "")
 
 
 def everything(spec: Spec, result: Result) -> list[str]:
@@ -25,7 +26,7 @@ def everything(spec: Spec, result: Result) -> list[str]:
 
 
 def method(spec: Spec, result: Result) -> Iterator[str]:
-    yield f"Model: {spec.traits.title}."
+    yield f"Model: {model_named(spec.model).wording.title}."
     if spec.instruments:
         yield f"Instruments: {listed(spec.instruments)}."
     kind = ["Robust", "Clustered", "Two-way clustered"][len(spec.cluster_names)]
@@ -40,13 +41,13 @@ def method(spec: Spec, result: Result) -> Iterator[str]:
         yield f"Filter: {' and '.join(tests)}, leaving out {result.rows_outside_subset:,} rows."
     if result.rows_dropped:
         counts = listed([f"{n:,} in {name}" for name, n in result.rows_dropped_by_column.items()])
-        reason = "a missing or undefined value" + ", or a zero weight" * bool(spec.weights)
+        reason = "a missing or undefined value" + (", or a zero weight" if spec.weights else "")
         yield f"{result.rows_dropped:,} rows dropped for {reason} ({counts})."
     if sets := spec.forbidden_interactions:
         yield f"Kept apart: {listed([' and '.join(each) for each in sets])}."
     splits = f"the median of {spec.repetitions} splits" if spec.repetitions > 1 else "one split"
     yield f"Cross-fitted on {spec.folds} folds, with {splits}."
-    for row in stack(result.headline or []):
+    for row in result.headline or []:
         if len(each := [r.estimate for r in row.repetitions if r.estimate is not None]) > 1:
             low, high = number(min(each)), number(max(each))
             yield f"Over the repetitions, the effect of {row.treatment} runs from {low} to {high}."
@@ -74,20 +75,18 @@ def findings(result: Result) -> Iterator[str]:
         share, error = with_error(compliers.share, compliers.std_error)
         yield f"The share of compliers is {share} {error}."
     if (value := result.robustness_value) is not None:
-        traits = MODEL_SPECS[result.model]
-        source, effect = traits.source, "reduced form" if traits.instrumented else "effect"
+        source = model_named(result.model).source
+        effect = {"instrument": "reduced form", "treatment": "effect"}[source]
         yield (
             f"To explain the {effect} away, an omitted confounder would have to account for "
             f"{number(100 * value)}% of the variation that the controls leave in both the outcome "
             f"and the {source} (the robustness value)."
         )
     if (groups := result.groups) and groups.p_value is not None:
-        weak = any(r.status != "identified" for x in groups.levels for r in stack(x.estimates))
-        yield (
-            f"Test that the effects by {groups.column} are equal: p "
-            f"{'= ' * (groups.p_value >= 0.001)}{p_value(groups.p_value)}"
-            f"{', but not every level is identified' * weak}."
-        )
+        weak = any(r.status != "identified" for x in groups.levels for r in leading(x.estimates))
+        p = ("= " if groups.p_value >= 0.001 else "") + p_value(groups.p_value)
+        doubt = ", but not every level is identified" if weak else ""
+        yield f"Test that the effects by {groups.column} are equal: p {p}{doubt}."
 
 
 def doubts(result: Result) -> list[str]:
@@ -106,14 +105,9 @@ def anderson_rubin(result: Result) -> list[str]:
 
 
 def legend(rows: Sequence[Estimate], specs: Sequence[Spec]) -> dict[Mark, str]:
-    used, models = {mark for row in rows for mark in marks(row)}, [spec.traits for spec in specs]
-    causes = ["the arms overlap too little"] * any(model.has_arms for model in models)
-    if not all(model.instrumented for model in models):
-        causes.append("too few rows or clusters carry the treatment for this standard error")
-    if any(model.instrumented for model in models):
-        causes.append(
-            "the first stage is too weak for this standard error; use the Anderson-Rubin set"
-        )
+    used, models = {m for row in rows for m in marks(row)}, [model_named(s.model) for s in specs]
+    causes = dict.fromkeys(cause for model in models for cause in model.wording.weakness)
+    causes |= {cause: None for at, cause in _WEAK.items() if any(m.source == at for m in models)}
     sources = " or ".join(sorted({model.source for model in models}))
     meanings: dict[Mark, str] = {
         "weak": ", or ".join(causes),

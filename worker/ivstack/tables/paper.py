@@ -6,14 +6,24 @@ from dataclasses import replace
 from itertools import groupby
 from math import inf
 
-from scipy.special import stdtr
-
+from ivstack.inference.variances.robust import t_test
 from ivstack.tables import notes
-from ivstack.tables.job import f_cell, main_rows, set_cell
-from ivstack.tables.model import Cell, Mark, Panel, Row, Sheet, Table, estimator_name, marks, single
-from ivstack.tables.numbers import p_value, percent, with_error
+from ivstack.tables.cells import SET, cells_of, p_cell
+from ivstack.tables.job import main_rows
+from ivstack.tables.layout import (
+    Cell,
+    Exhibit,
+    Mark,
+    Panel,
+    Row,
+    Sheet,
+    estimator_name,
+    marks,
+    single,
+)
+from ivstack.tables.numbers import percent, with_error
 from ivstack_schemas.resources import TableOptions
-from ivstack_schemas.result import TWO_SLS, Coefficient, Estimate, LeastSquares, Result
+from ivstack_schemas.result import TWO_SLS, Coefficient, Estimate, LeastSquares, Result, leading
 from ivstack_schemas.spec import Spec
 
 Job = tuple[Spec, Result]
@@ -52,7 +62,7 @@ def sheet(jobs: Sequence[Job], options: TableOptions) -> Sheet:
         Panel("Controls", _included([column.controls for column in columns])),
         Panel("", counts + _rows([dict(column.strength(weak)) for column in columns])),
     ]
-    table = Table(title, "", header, [panel for panel in panels if panel.rows])
+    table = Exhibit(title, "", header, [panel for panel in panels if panel.rows])
     legend = notes.legend([row for c in columns for row in c.marked()], [c.spec for c in columns])
     remarks = list(_remarks([list(column.remarks()) for column in columns]))
     if options.stars:
@@ -82,21 +92,21 @@ class _Column:
         if stages and len(stages[0][1]) <= MOST_INSTRUMENTS:
             first: dict[str, Cell] = {}
             for name, slopes in stages:
-                first |= self._slopes(slopes, f", for {self.label(name)}" * (len(stages) > 1))
+                first |= self._slopes(slopes, self._of(name, ", for"))
             yield "First stage", first
             if form := linear[0].reduced_form:
                 yield "Reduced form", self._slopes(form.coefficients, "")
         for name, rows in groupby(self._rows, lambda row: estimator_name(row.estimator)):
             yield name, {self.label(row.treatment): self._effect(row) for row in rows}
         if groups := self.result.groups:
-            cells, several = {}, len(self.spec.treatments) > 1
+            cells = {}
             for level in groups.levels:
-                for row in notes.stack(level.estimates):
-                    name = f"{level.value}" + f", {self.label(row.treatment)}" * several
+                for row in leading(level.estimates):
+                    name = f"{level.value}{self._of(row.treatment)}"
                     cells[name] = self._effect(row)
                     if row.status == "weak" and row.first_stage:
-                        cells[f"{name}: Anderson-Rubin set"] = set_cell(row)
-            cells["All equal, p"] = Cell(p_value(groups.p_value), numbers=(groups.p_value,))
+                        cells[f"{name}: Anderson-Rubin set"] = cells_of(row)[SET]
+            cells["All equal, p"] = p_cell(groups.p_value)
             yield f"Stacking, by {self.label(groups.column)}", cells
 
     def counts(self) -> Iterator[tuple[str, Cell]]:
@@ -108,23 +118,23 @@ class _Column:
 
     def strength(self, with_sets: bool) -> Iterator[tuple[str, Cell]]:
         rows = [row for row in self._rows if row.first_stage and row.status != "collapsed"]
-        own = {
-            n: f", {self.label(n)}" * (len(self.spec.treatments) > 1) for n in self.spec.treatments
-        }
         for row in rows:
-            yield f"F, {estimator_name(row.estimator)}{own[row.treatment]}", f_cell(row)
-        for row in notes.stack(rows) * with_sets:
+            yield f"F, {estimator_name(row.estimator)}{self._of(row.treatment)}", cells_of(row)["F"]
+        for row in leading(rows) if with_sets else []:
             level = percent(self.result.confidence_level)
-            yield f"{level} Anderson-Rubin set{own[row.treatment]}", set_cell(row)
+            yield f"{level} Anderson-Rubin set{self._of(row.treatment)}", cells_of(row)[SET]
 
     def marked(self) -> list[Estimate]:
         levels = self.result.groups.levels if self.result.groups else []
-        return self._rows + [row for level in levels for row in notes.stack(level.estimates)]
+        return self._rows + [row for level in levels for row in leading(level.estimates)]
 
     def remarks(self) -> Iterator[str]:
         yield from notes.method(self.spec, self.result)
         yield from notes.doubts(self.result)
         yield from self.result.warnings
+
+    def _of(self, treatment: str, link: str = ",") -> str:
+        return f"{link} {self.label(treatment)}" if self.spec.treatments[1:] else ""
 
     def _slopes(self, slopes: list[Coefficient], suffix: str) -> dict[str, Cell]:
         return {self.label(slope.instrument) + suffix: self._cell(slope) for slope in slopes}
@@ -144,8 +154,11 @@ class _Column:
         cell = Cell(value, error, marks, numbers=(row.estimate, row.std_error))
         if "weak" in marks or not (self._options.stars and row.estimate and row.std_error):
             return cell
-        freedom = (self.result.clusters or inf) - 1
-        p = 2 * stdtr(freedom, -abs(row.estimate / row.std_error)) if p is None else p
+        p = (
+            t_test(row.estimate, row.std_error, (self.result.clusters or inf) - 1)
+            if p is None
+            else p
+        )
         return replace(cell, stars="*" * sum(p < level for level in STARS.values()))
 
 
@@ -170,7 +183,7 @@ def _included(columns: Sequence[Sequence[str]]) -> list[Row]:
 
 
 def _remarks(columns: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Those on every column come first, and the others name theirs."""
+    """Remarks on every column come first. The others name their columns."""
     for has, sentences in sorted(_where(columns).items(), key=lambda item: not all(item[0])):
         numbers = ", ".join(f"({at})" for at, it in enumerate(has, 1) if it)
-        yield f"{numbers}: " * (not all(has)) + " ".join(sentences)
+        yield ("" if all(has) else f"{numbers}: ") + " ".join(sentences)

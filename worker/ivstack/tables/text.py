@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.text import Text
 
 from ivstack.tables import job, notes
-from ivstack.tables.model import Cell, Panel, Sheet, Table, estimator_name, single
+from ivstack.tables.layout import Cell, Exhibit, Panel, Sheet, estimator_name, single
 from ivstack.tables.numbers import confidence_set, percent
-from ivstack_schemas.result import STACKING, Analysis, Result
+from ivstack_schemas.result import STACKING, Analysis, Result, leading
 from ivstack_schemas.spec import Spec
 
 _COLOURS = {"identified": "green", "weak": "yellow", "collapsed": "red", "poor fit": "yellow"}
@@ -37,7 +37,7 @@ def show_result(spec: Spec, result: Result, console: Console) -> None:
         title = "Verdict" if analysis is result else f"Check ({label})"
         console.print(Text.assemble((f"{title}: ", "bold"), (verdict, f"bold {colour}")))
         console.print(_printable(analysis.verdict.message))
-        for row in notes.stack(analysis.estimates):
+        for row in leading(analysis.estimates):
             console.print(_table(_with_status(analysis, row.treatment)))
             if analysis.verdict.status != "collapsed" and row.first_stage:
                 level, spans = percent(result.confidence_level), confidence_set(row.anderson_rubin)
@@ -66,7 +66,7 @@ def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
-def _with_status(analysis: Analysis, treatment: str) -> Table:
+def _with_status(analysis: Analysis, treatment: str) -> Exhibit:
     table = job.by_estimator("", treatment, [("", analysis)])
     rows = [
         (
@@ -74,16 +74,16 @@ def _with_status(analysis: Analysis, treatment: str) -> Table:
             [
                 replace(first, marks=()),
                 *rest,
-                Cell("identified" * (not first.marks), "", first.marks),
+                Cell("" if first.marks else "identified", "", first.marks),
             ],
         )
         for name, (first, *rest) in table.panels[0].rows
     ]
     header = [table.header[0] + single("Status")]
-    return Table("", f"Effect of {treatment}", header, [Panel("", rows)])
+    return Exhibit("", f"Effect of {treatment}", header, [Panel("", rows)])
 
 
-def _table(table: Table, gap: str = " ") -> rich.table.Table:
+def _table(table: Exhibit, gap: str = " ") -> rich.table.Table:
     drawn = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     drawn.add_column(_printable(table.corner), overflow="fold")
     for column in table.headings():
@@ -94,7 +94,7 @@ def _table(table: Table, gap: str = " ") -> rich.table.Table:
             drawn.add_row(_printable(panel.title), style="italic")
         for name, line in panel.rows:
             drawn.add_row(
-                "  " * bool(panel.title) + _printable(name),
+                _printable(f"  {name}" if panel.title else name),
                 *(_cell(cell, gap) for cell in line),
                 style="bold" if name == estimator_name(STACKING) else None,
             )

@@ -3,9 +3,10 @@
 import pandas as pd
 
 from ivstack.tables import notes
+from ivstack.tables.cells import cells_of
 from ivstack.tables.grid import as_text
 from ivstack.tables.numbers import confidence_set
-from ivstack_schemas.result import Estimate, FirstStage, Result
+from ivstack_schemas.result import Estimate, Result
 from ivstack_schemas.spec import Spec
 
 
@@ -15,45 +16,28 @@ def to_frame(spec: Spec, result: Result) -> pd.DataFrame:
     if groups := result.groups:
         parts += [(f"{groups.column} = {x.value}", x.rows, x.estimates) for x in groups.levels]
     frame = pd.DataFrame(
-        {
-            "analysis": label,
-            "estimator": row.estimator,
-            "treatment": row.treatment,
-            "status": row.status,
-            "estimate": row.estimate,
-            "std_error": row.std_error,
-            "p_value": row.p_value,
-            "lower": row.confidence_interval.lower,
-            "upper": row.confidence_interval.upper,
-        }
-        | (_first_stage(row.first_stage) if row.first_stage else {})
-        | {"poor_fit": row.poor_fit, "robustness_value": row.robustness_value}
-        | (row.overlap.model_dump() if row.overlap else {})
-        | _from_instruments(row)
-        | {"rows": count}
+        {"analysis": label} | _line(row) | {"rows": count}
         for label, count, rows in parts
         for row in rows
     )
     return frame.assign(notes=pd.Series([" ".join(notes.everything(spec, result))]))
 
 
-def _from_instruments(row: Estimate) -> dict[str, object]:
-    found: dict[str, object] = {}
-    if row.reduced_form and len(slopes := row.reduced_form.coefficients) == 1:
-        found = {"reduced_form": slopes[0].estimate, "reduced_form_error": slopes[0].std_error}
-    return found | (
-        {"anderson_rubin": confidence_set(row.anderson_rubin)} if row.first_stage else {}
-    )
+def _line(row: Estimate) -> dict[str, object]:
+    cells, stage = cells_of(row), row.first_stage
 
+    def slope(heading: str, name: str) -> dict[str, float | None]:
+        numbers = cells[heading].numbers if heading in cells else ()
+        return dict(zip([name, f"{name}_error"], numbers or (), strict=False))
 
-def _first_stage(stage: FirstStage) -> dict[str, float | None]:
-    """F, and the conditional F of several treatments or the coefficient of a lone instrument."""
-    (first, *others), found = stage.coefficients, {"f_statistic": stage.f_statistic}
-    if stage.conditional_f_statistic is not None:
-        found["conditional_f_statistic"] = stage.conditional_f_statistic
-    elif not others:
-        found |= {"first_stage": first.estimate, "first_stage_error": first.std_error}
-    return found
+    first = ["estimator", "treatment", "status", "estimate", "std_error", "p_value"]
+    line = {name: getattr(row, name) for name in first} | dict(row.confidence_interval)
+    if stage:
+        line |= {"f_statistic": stage.f_statistic} | slope("First stage", "first_stage")
+        line |= stage.model_dump(include={"conditional_f_statistic"}, exclude_none=True)
+    line |= {"poor_fit": row.poor_fit, "robustness_value": row.robustness_value}
+    line |= dict(row.overlap or {}) | slope("Reduced form", "reduced_form")
+    return line | ({"anderson_rubin": confidence_set(row.anderson_rubin)} if stage else {})
 
 
 def csv(spec: Spec, result: Result) -> str:

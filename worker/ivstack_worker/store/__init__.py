@@ -18,8 +18,8 @@ class Store:
         self.connection = Connection(settings, timeout)
         self.room = Room(self.connection)
         self.disk = Disk(self.connection)
-        self.datasets = Datasets(self.connection)
-        self.jobs = Jobs(self.connection)
+        self.datasets = Datasets(self.connection, self.room)
+        self.jobs = Jobs(self.connection, self.room)
         self.steps = Steps(self.connection)
 
     def require_usable(self) -> None:

@@ -54,18 +54,17 @@ class Connection:
             return pipeline.execute()
 
     def require_durable(self) -> None:
-        """Refuses a Redis that would lose jobs."""
+        """Refuses a Redis that would lose jobs, or that holds another format."""
         self.run("ping")
-        info = self.redis.info("memory", "persistence")
-        faults = [
-            "evicts keys (set maxmemory-policy noeviction)"
-            * ("allkeys" in info["maxmemory_policy"]),
-            "keeps no log on disk (set appendonly yes)" * (not info["aof_enabled"]),
-        ]
-        if any(faults) and not self.settings.allow_lossy_redis:
+        info, faults = self.redis.info("memory", "persistence"), []
+        if "allkeys" in info["maxmemory_policy"]:
+            faults.append("evicts keys (set maxmemory-policy noeviction)")
+        if not info["aof_enabled"]:
+            faults.append("keeps no log on disk (set appendonly yes)")
+        if faults and not self.settings.allow_lossy_redis:
             raise ProblemError(
                 "bad_setting",
-                f"This Redis would lose jobs: it {' and '.join(filter(None, faults))}. To use it "
+                f"This Redis would lose jobs: it {' and '.join(faults)}. To use it "
                 "as it is, set IVSTACK_ALLOW_LOSSY_REDIS=true.",
                 500,
             )

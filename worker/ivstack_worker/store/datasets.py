@@ -42,9 +42,8 @@ def not_found(id: str, status: int = 404) -> ProblemError:
 
 
 class Datasets:
-    def __init__(self, connection: Connection) -> None:
-        self._connection, self._redis = connection, connection.redis
-        self._room = Room(connection)
+    def __init__(self, connection: Connection, room: Room) -> None:
+        self._connection, self._redis, self._room = connection, connection.redis, room
 
     def stage(
         self, owner: str, table: IO[bytes], inline: bool = False, **description: Any

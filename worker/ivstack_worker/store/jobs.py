@@ -30,8 +30,8 @@ class Size(NamedTuple):
 
 
 class Jobs:
-    def __init__(self, connection: Connection) -> None:
-        self._connection, self._redis = connection, connection.redis
+    def __init__(self, connection: Connection, room: Room) -> None:
+        self._connection, self._redis, self._room = connection, connection.redis, room
 
     def submit(
         self,
@@ -46,7 +46,7 @@ class Jobs:
     ) -> str | None:
         """The new job's id, or None if `idempotency` has been used. `digest` names the request."""
         id, dataset, settings = new_id("job"), str(spec.dataset_id), self._connection.settings
-        room, most = Room(self._connection), settings.max_queued_jobs
+        room, most = self._room, settings.max_queued_jobs
         room.require_disk(size.keeps + size.needs // 2)
         request = id, owner, dataset, source, spec.model_dump_json(), idempotency, digest
         sizes = (

@@ -30,7 +30,6 @@ class Room:
 
     def require_disk(self, size: int) -> None:
         """Redis frees its disk only by writing a new copy of all that it holds."""
-        self._connection.require_durable()
         if disk_room(self._settings.data_dir) < self.memory()[0] + 2 * size:
             raise disk_full()
 

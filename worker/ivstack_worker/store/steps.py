@@ -4,6 +4,7 @@ import io
 import secrets
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import IO, Any
 
 from pydantic_core import to_json
@@ -96,7 +97,8 @@ class Lease:
         actions: list[Sequence[Any]] = []
         for name, value in outputs.items():
             actions += [("write", "outputs", *field) for field in fields(name, io.BytesIO(value))]
-            actions += [("remember", name, value)] * (len(value) <= LARGEST_CACHED)
+        small = [output for output in outputs.items() if len(output[1]) <= LARGEST_CACHED]
+        actions += [("remember", *chain(*small[at : at + 16])) for at in range(0, len(small), 16)]
         self._act_all(actions)
 
     def planned(self, steps: int, version: str) -> None:

@@ -8,18 +8,12 @@ import numpy as np
 import xgboost as xgb
 from sklearn.linear_model import LogisticRegression
 
-from ivstack.arrays import Index, Mask, Matrix, Vector, renumber, sums
+from ivstack import thresholds
 from ivstack.data.cells import Controls
 from ivstack.learners.constraints import Pairs, allowed_groups, may_meet
 from ivstack.learners.growing import constraint_parameters
-from ivstack.learners.polynomial.terms import MAX_INTERACTING_LEVELS, Dictionary
-
-ROWS_PER_LEAF = 5
-SCREENED_ROWS = 4000
-MAX_FACTORS_FOR_TRIPLES = 150
-MAX_POLYNOMIAL_TERMS = 100
-MAX_TABLES = 200
-MAX_GROUPS = 8
+from ivstack.learners.polynomial.terms import Dictionary
+from ivstack.numerics.arrays import Index, Mask, Matrix, Vector, renumber, sums
 
 
 @dataclass(frozen=True)
@@ -31,12 +25,17 @@ class Candidate:
     """Spent in building `features`, beyond one for each."""
 
 
+def _interacting(controls: Controls) -> Controls:
+    most = thresholds.MAX_INTERACTING_LEVELS
+    return controls.only([column.name for column in controls.columns if column.levels <= most])
+
+
 def _cross(first: Index, second: Index) -> Index:
     return renumber(first * (second.max() + 1) + second)[1]
 
 
 @dataclass(frozen=True)
-class Search:
+class Candidates:
     """Candidates learn from the rows in `train`, and have values for every row."""
 
     controls: Controls
@@ -55,7 +54,7 @@ class Search:
         for names in self._strongest_products():
             few = self.controls.only(names)
             dictionary = Dictionary.of(few.columns, 3)
-            if dictionary.width <= MAX_POLYNOMIAL_TERMS:
+            if dictionary.width <= thresholds.MOST_CUBIC_TERMS:
                 yield Candidate(few.names, dictionary.expand(few.values))
                 if boundaries:
                     yield self._boundary(few, 2)
@@ -65,7 +64,7 @@ class Search:
 
     def _groups(self) -> Iterator[Controls]:
         names = self.controls.names
-        for members in islice(allowed_groups(names, self.forbidden), MAX_GROUPS):
+        for members in islice(allowed_groups(names, self.forbidden), thresholds.MOST_TRIES):
             yield self.controls.only([names[at] for at in members])
 
     def _tree(self) -> Candidate:
@@ -77,7 +76,7 @@ class Search:
             {
                 "tree_method": "exact",
                 "max_depth": 5,
-                "min_child_weight": ROWS_PER_LEAF,
+                "min_child_weight": thresholds.ROWS_PER_LEAF,
                 "gamma": 2 * np.log(len(residual)),  # About what the best split of noise gains.
                 "lambda": 0,
                 "base_score": 0.0,
@@ -94,7 +93,7 @@ class Search:
 
     def _table(self) -> Iterator[Candidate]:
         """The best table of cell means over discrete controls, such as state by year."""
-        rows, most = len(self.train), self.train.sum() // ROWS_PER_LEAF
+        rows, most = len(self.train), self.train.sum() // thresholds.ROWS_PER_LEAF
         codes = {
             name: np.unique(values, return_inverse=True)[1]
             for name, values in zip(self.controls.names, self.controls.values, strict=True)
@@ -103,7 +102,9 @@ class Search:
         discrete.sort(key=lambda name: codes[name].max())
         pairs = (pair for pair in combinations(discrete[::-1], 2) if may_meet(pair, self.forbidden))
         tables = [([name], codes[name]) for name in discrete]
-        tables += [([a, b], _cross(codes[a], codes[b])) for a, b in islice(pairs, MAX_TABLES)]
+        tables += [
+            ([a, b], _cross(codes[a], codes[b])) for a, b in islice(pairs, thresholds.MOST_TABLES)
+        ]
         for members in self._groups():  # And as many as fit at once, the coarsest first.
             names: list[str] = []
             cell = np.zeros(rows, np.intp)
@@ -135,10 +136,10 @@ class Search:
 
         Trees miss a pure interaction, such as a parity, because no first split helps.
         """
-        small = [c.name for c in self.controls.columns if c.levels <= MAX_INTERACTING_LEVELS]
-        controls = self.controls.only(small)
+        controls = _interacting(self.controls)
+        small = controls.names
         dictionary = Dictionary.of(controls.columns)
-        rows = np.flatnonzero(self.train)[:SCREENED_ROWS]
+        rows = np.flatnonzero(self.train)[: thresholds.SCREENED_ROWS]
         factors = dictionary.expand(controls.values[:, rows]).astype(np.float32)
         factors[1:] -= factors[1:].mean(axis=1, keepdims=True)
         residual = (self.residual[rows] / self.residual[self.train].std()).astype(np.float32)
@@ -150,7 +151,7 @@ class Search:
                 allowed[a, b] = allowed[b, a] = False
         allowed = allowed[np.ix_(owner, owner)]
         squares, best = factors**2, []
-        for first in range(len(factors) if len(factors) <= MAX_FACTORS_FOR_TRIPLES else 1):
+        for first in range(len(factors) if len(factors) <= thresholds.MOST_FACTORS else 1):
             weight = factors[first] * residual
             totals = (factors[first:] * weight) @ factors[first:].T
             variances = (squares[first:] * weight**2) @ squares[first:].T
@@ -164,10 +165,9 @@ class Search:
 
     def _boundary(self, controls: Controls, degree: int) -> Candidate:
         """The side of a fitted boundary, for an instrument that is an eligibility rule."""
-        small = [c.name for c in controls.columns if c.levels <= MAX_INTERACTING_LEVELS]
-        controls = controls.only(small)
+        controls = _interacting(controls)
         terms = Dictionary.of(controls.columns, degree).expand(controls.values).T
         high = self.instrument == self.instrument[self.train].max()
         model = LogisticRegression(C=1e6, tol=1e-6, fit_intercept=False)
         side = model.fit(terms[self.train], high[self.train]).predict(terms)
-        return Candidate(small, side[None].astype(float), terms.shape[1])
+        return Candidate(controls.names, side[None].astype(float), terms.shape[1])

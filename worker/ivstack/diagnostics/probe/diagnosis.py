@@ -5,24 +5,19 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ivstack.arrays import Index, Mask, Vector
 from ivstack.data.cells import Cells, Controls
 from ivstack.data.folds import can_train, draw_folds
 from ivstack.data.sample import Sample
 from ivstack.diagnostics.fit import explain
 from ivstack.diagnostics.probe.rebuild import Rebuilder, Rebuilt
 from ivstack.diagnostics.subsample import draw_rows
-from ivstack.diagnostics.verdict import COLLAPSED, Diagnosis
-from ivstack.inference.absorption import Absorber
+from ivstack.diagnostics.verdict import Diagnosis
 from ivstack.learners.constraints import forbidden_pairs
+from ivstack.numerics.absorption import Absorber
+from ivstack.numerics.arrays import Index, Mask, Vector
+from ivstack.thresholds import COLLAPSED, CONFIRMED, MOST_TRIES
 
-MAX_DUMMIES = 8
 HELD_OUT_FOLDS = 3
-CONFIRMED = 0.5
-"""An in-sample collapse counts only if the ratio is under this on held-out rows or clusters."""
-
-MAX_CURES = 8
-
 Sets = Sequence[Sequence[str]]
 
 
@@ -40,28 +35,25 @@ def diagnose(
     if not can_train(rows, sample.units):
         return Diagnosis(ratio=1, collapsed=[], controls=[], cure=[])
     unit = np.arange(len(rows)) if sample.units is None else sample.units[rows]
-    sampled, effects = (
-        cells.controls.take(cells.cell[rows]),
-        [e.level[rows] for e in sample.effects],
-    )
+    sampled = cells.controls.take(cells.cell[rows])
+    effects = [effect.level[rows] for effect in sample.fixed_effects]
     absorber = Absorber(effects, np.ones(len(rows))) if effects else None
     dummies = [name for name in instruments if name not in sample.values]
-    if len(dummies) > MAX_DUMMIES:  # Of a category's many, those that the controls tell most about.
+    if len(dummies) > MOST_TRIES:  # Of a category's many, those that the controls tell most about.
         pairs = forbidden_pairs(forbidden, sampled.names)
         told = explain(sample, cells, pairs, rows, [instruments[name] for name in dummies])[1]
-        passed = {dummies[at] for at in np.argsort(-told)[MAX_DUMMIES:]}
+        passed = {dummies[at] for at in np.argsort(-told)[MOST_TRIES:]}
         instruments = {name: values for name, values in instruments.items() if name not in passed}
     ratios, collapsed = [], []
     suspects: set[str] = set()
     culprits: set[str] = set()
     cure: list[list[str]] | None = [list(names) for names in forbidden]
     for name, values in instruments.items():
-        probe = _Probe(
-            sampled, (values[rows] - values.mean()) / values.std(), unit, absorber, logistic, seed
-        )
+        standardized = (values[rows] - values.mean()) / values.std()
+        probe = _Probe(sampled, standardized, unit, absorber, logistic, seed)
         if inside is not None and probe.whole.is_linear:
             continue
-        found = probe.judge(forbidden)
+        found = probe.confirmed(forbidden)
         ratios.append(found.ratio)
         suspects.update(found.names)
         if found.ratio < COLLAPSED:
@@ -95,7 +87,7 @@ class _Probe:
     def _fold(self) -> Index:
         return draw_folds(len(self._unit), self._unit, HELD_OUT_FOLDS, [self._seed])
 
-    def judge(self, sets: Sets) -> Rebuilt:
+    def confirmed(self, sets: Sets) -> Rebuilt:
         """The fit on all rows, or its held-out ratio if that does not confirm a collapse."""
         forbidden = forbidden_pairs(sets, self._controls.names)
         found = self.whole.rebuild(self._controls.names, forbidden)
@@ -125,12 +117,12 @@ class _Probe:
 
     def cure(self, culprits: list[str], sets: list[list[str]]) -> list[list[str]] | None:
         """`sets` and the further ones under which the instrument survives, if there are any."""
-        for _ in range(MAX_CURES):
+        for _ in range(MOST_TRIES):
             if len(culprits) < 2:
                 return None
             if forbidden_pairs([culprits], culprits) - forbidden_pairs(sets, culprits):
                 sets = [*sets, culprits]
-            found = self.judge(sets)
+            found = self.confirmed(sets)
             if found.ratio >= COLLAPSED:
                 return sets
             if (following := self.smallest(found.names, sets)) == culprits:

@@ -5,16 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ivstack.arrays import Index, Mask, Matrix, Vector, group, whitener
 from ivstack.data.cells import Controls
-from ivstack.diagnostics.probe.candidates import Search
-from ivstack.diagnostics.verdict import COLLAPSED
-from ivstack.inference.absorption import Absorber
-from ivstack.inference.rank import orthonormalizer
+from ivstack.diagnostics.probe.candidates import Candidates
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.terms import Dictionary
-
-MAX_STEPS = 8
+from ivstack.numerics.absorption import Absorber
+from ivstack.numerics.arrays import Index, Mask, Matrix, Vector, group, whitener
+from ivstack.numerics.rank import orthonormalizer
+from ivstack.thresholds import COLLAPSED, MOST_SPENT, MOST_TRIES, ROWS_PER_LEAF
 
 
 @dataclass(frozen=True)
@@ -46,9 +44,8 @@ class Rebuilder:
         dictionary = Dictionary.of(controls.columns)
         linear = dictionary.expand(controls.values)
         errors = 1e-10 * np.linalg.norm(linear * train, axis=1)
-        errors[1:] *= 1 + 1e10 * np.array(
-            [sum(controls.columns[t[0][0]].rounding) for t in dictionary.terms]
-        )
+        rounding = [sum(controls.columns[term[0][0]].rounding) for term in dictionary.terms]
+        errors[1:] *= 1 + 1e10 * np.array(rounding)
         linear = self._absorb(linear)
         self._linear = orthonormalizer(linear * train, errors).T @ linear
         self.linear_residual = self._project_out(self._linear, self._absorb(instrument[None])[0])
@@ -62,18 +59,15 @@ class Rebuilder:
         basis, residual = self._linear, self.linear_residual
         start, spent, ratio = self._squares(residual), 0, 1.0
         used: set[str] = set()
-        for step in range(MAX_STEPS if names and self._varies else 0):
-            search = Search(
-                controls, forbidden, self._instrument, residual, self._train, self._logistic
-            )
-            options = []
-            for candidate in search.candidates(first=step == 0):
+        for step in range(MOST_TRIES if names and self._varies else 0):
+            options, known = [], (self._instrument, residual, self._train, self._logistic)
+            for candidate in Candidates(controls, forbidden, *known).candidates(first=step == 0):
                 added = self._new_directions(basis, candidate.features)
                 left = self._project_out(added, residual)
                 cost = len(added) + candidate.fitted_parameters
                 kept = max(self._squares(left) / self._squares(residual), 1e-6)
                 gain = -count * np.log(kept) - cost * min(np.log(count), 2 + 50 / max(cost, 1))
-                if gain > 0 and spent + cost <= self._room / 3:
+                if gain > 0 and spent + cost <= MOST_SPENT * self._room:
                     options.append((gain, cost, candidate.names, added, left))
             if not options:
                 break
@@ -88,7 +82,7 @@ class Rebuilder:
     @property
     def is_linear(self) -> bool:
         """Whether the linear fit is exact, and not just for want of rows."""
-        return not self._varies and self._room >= 5
+        return not self._varies and self._room >= ROWS_PER_LEAF
 
     @property
     def _room(self) -> float:
@@ -97,8 +91,7 @@ class Rebuilder:
         return min(self._observations, self._train.sum() - len(self._linear) - effects)
 
     def _absorb(self, features: Matrix) -> Matrix:
-        absorber = self._absorber
-        return np.array([absorber.residuals(row) for row in features]) if absorber else features
+        return self._absorber.each(features) if self._absorber else features
 
     def _squares(self, values: Vector) -> float:
         return float(values @ (values * self._train))

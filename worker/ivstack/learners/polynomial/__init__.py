@@ -5,12 +5,12 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from ivstack.arrays import Matrix, Vector
 from ivstack.data.cells import Control
-from ivstack.inference.rank import BLOCK
 from ivstack.learners.base import Predictor, Training
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.terms import Basis, Dictionary, monomials
+from ivstack.numerics.arrays import Matrix, Vector
+from ivstack.numerics.rank import BLOCK
 from ivstack_schemas.learners import Polynomial
 from ivstack_schemas.limits import Limits, count_up_to
 
@@ -50,9 +50,8 @@ def predictors(basis: Basis, coefficients: Sequence[Vector]) -> Iterator[Predict
 
     def predict(at: int, values: Matrix) -> Vector:
         if id(values) not in known:
-            blocks = (
-                basis.expand(values[:, i : i + BLOCK]) for i in range(0, values.shape[1], BLOCK)
-            )
+            starts = range(0, values.shape[1], BLOCK)
+            blocks = (basis.expand(values[:, start : start + BLOCK]) for start in starts)
             # One at a time, so that a fit's rounding does not depend on the others.
             found = np.hstack([[each @ block for each in coefficients] for block in blocks])
             known[id(values)] = values, found

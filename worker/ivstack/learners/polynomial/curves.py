@@ -6,10 +6,10 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import boxcox, boxcox1p
 
-from ivstack.arrays import Matrix, Vector
 from ivstack.data.cells import Control, Controls
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.terms import Dictionary, monomials
+from ivstack.numerics.arrays import Matrix, Vector
 
 POWERS = np.linspace(-1, 2, 13)
 """A grid hits the logarithm and the identity exactly."""
@@ -22,9 +22,8 @@ class Curve:
     positive) with the likeliest power, and natural cubic splines of that."""
 
     def __init__(self, control: Control, values: Vector, knots: int) -> None:
-        values = np.sort(values)[
-            np.linspace(0, len(values) - 1, min(len(values), SAMPLED_CELLS), dtype=int)
-        ]
+        sampled = np.linspace(0, len(values) - 1, min(len(values), SAMPLED_CELLS), dtype=int)
+        values = np.sort(values)[sampled]
         self._control, self._shift, self._spread = control, 0.0, 1.0
         sizes = np.abs(values - control.origin)
         self._unit = np.median(sizes[sizes > 1e-9]) if sizes.max() > 1e-9 else 1.0
@@ -34,15 +33,12 @@ class Curve:
         best = int(np.argmax(fit + 5 / len(values) * (POWERS == 1)))
         self.power = float(POWERS[best])
         self._shift, self._spread = tried[best].mean(), tried[best].std() or 1.0
-        places = np.unique(
-            np.quantile(self.straight(values), np.linspace(0.01, 0.99, knots + 2), method="nearest")
-        )
+        shares = np.linspace(0.01, 0.99, knots + 2)
+        places = np.unique(np.quantile(self.straight(values), shares, method="nearest"))
         self.count = max(len(places) - 2, 0)
         if self.count:
             # Waves across the knots, the slowest first, which go on straight beyond the outer ones.
-            waves = np.sin(
-                np.outer(np.linspace(0, np.pi, len(places)), np.arange(1, self.count + 1))
-            )
+            waves = np.sin(np.linspace(0, np.pi, len(places))[:, None] * range(1, self.count + 1))
             self._spline = CubicSpline(places, waves, bc_type="natural")
             low, high = self._spline(places[[0, -1]], 1)
             zero = np.zeros(self.count)
@@ -59,7 +55,7 @@ class Curve:
         return self._spline(straight).T if self.count else np.empty((0, len(straight)))
 
     def _transformed(self, values: Vector, power: Matrix | float | None) -> Matrix:
-        """With no `power`, the logarithm of the slope for each unit by which it exceeds one."""
+        """With no `power`, it gives the logarithm that the transformation's Jacobian needs."""
         raw = (values - self._control.origin) / self._unit
         if self._control.positive:
             return boxcox(np.maximum(raw, 1e-12), 0 if power is None else power)

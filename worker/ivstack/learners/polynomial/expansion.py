@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ivstack.arrays import Index, Matrix
 from ivstack.data.cells import Controls
-from ivstack.inference import absorption
-from ivstack.inference.rank import BLOCK
 from ivstack.learners.points import Points
 from ivstack.learners.polynomial.terms import Basis
+from ivstack.numerics import absorption
+from ivstack.numerics.arrays import Index, Matrix
+from ivstack.numerics.rank import BLOCK
 
 
 class Expansion:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import add
 
 import numpy as np
 
-from ivstack.arrays import REDUNDANT, Index, Matrix, Vector, renumber, sums, whitener
 from ivstack.learners.polynomial.expansion import Expansion
+from ivstack.numerics.arrays import REDUNDANT, Index, Matrix, Vector, renumber, sums, whitener
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,7 @@ class Gram:
         return found
 
     def __add__(self, other: "Gram") -> "Gram":
-        return Gram(
-            self.terms + other.terms, self.cross + other.cross, self.squares + other.squares
-        )
+        return Gram(*map(add, vars(self).values(), vars(other).values()))
 
     def error(self, target: int, coefficients: Matrix) -> Vector:
         """The sum of squared errors of each column of `coefficients`, (width, fits)."""
@@ -74,9 +73,8 @@ class Standardized:
         if roughness is not None:
             self._spreads *= roughness[self.varying]
         products = gram.terms[np.ix_(self.varying, self.varying)] / self._total
-        self.correlations: Matrix = (products - np.outer(self._means, self._means)) / np.outer(
-            self._spreads, self._spreads
-        )
+        products -= np.outer(self._means, self._means)
+        self.correlations: Matrix = products / np.outer(self._spreads, self._spreads)
 
     @cached_property
     def _rotation(self) -> tuple[Matrix, Vector, Matrix]:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import cho_solve
 
-from ivstack.arrays import Matrix, Vector
 from ivstack.data.cells import Controls
-from ivstack.inference.rank import DOUBLE, independent, triangle
 from ivstack.learners.points import Points
 from ivstack.learners.polynomial.expansion import Expansion
 from ivstack.learners.polynomial.terms import Dictionary
+from ivstack.numerics.arrays import Matrix, Vector
+from ivstack.numerics.rank import DOUBLE, independent, triangle
 
 
-class LeastSquares:
+class Projection:
     def __init__(self, dictionary: Dictionary, controls: Controls, points: Points) -> None:
         expansion = Expansion(dictionary, controls, points)
         self.expansion, self._points = expansion, points

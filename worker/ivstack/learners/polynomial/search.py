@@ -7,17 +7,17 @@ from operator import add
 
 import numpy as np
 
-from ivstack.arrays import Matrix, Vector
 from ivstack.learners.base import Training
 from ivstack.learners.polynomial.expansion import Expansion
 from ivstack.learners.polynomial.gram import Gram, Standardized
 from ivstack.learners.polynomial.terms import Basis
+from ivstack.numerics.arrays import Matrix, Vector
 
 RISE = 1e-3
-"""The error has turned when it is this share above its least, a tenth of the path later."""
+"""The search stops once the error is this share above its least, a tenth of the path later."""
 
 Solver = Callable[[Standardized, int, Vector, Vector | None], Matrix]
-"""From a problem, a target, falling penalties and the slopes before them, to (terms, penalties)."""
+"""It takes a problem, a target, falling penalties and a start, and gives (terms, penalties)."""
 
 
 def ridge(problem: Standardized, target: int, path: Vector, start: Vector | None) -> Matrix:

@@ -8,12 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from ivstack.arrays import Matrix, Vector
 from ivstack.data.cells import Control
 from ivstack.learners.constraints import Pairs
-
-MAX_INTERACTING_LEVELS = 20
-"""A category with more levels enters by its dummies alone."""
+from ivstack.numerics.arrays import Matrix, Vector
+from ivstack.thresholds import MAX_INTERACTING_LEVELS
 
 Factor = tuple[int, int | None]
 """A control's position and, for a category, one level."""
@@ -88,10 +86,8 @@ class Dictionary:
     @staticmethod
     def column(term: Term, values: Matrix) -> Vector:
         """One term, for every cell."""
-        factors = (
-            values[at] if level is None else 1.0 * (values[at] == level) for at, level in term
-        )
-        return reduce(np.multiply, factors)
+        each = (values[at] if level is None else 1.0 * (values[at] == level) for at, level in term)
+        return reduce(np.multiply, each)
 
     def columns(self, values: Matrix) -> Iterator[tuple[Sequence[int], Vector]]:
         for term in self.terms:

@@ -11,6 +11,18 @@ local function evict(entry)
   call('UNLINK', entry)
 end
 
+-- Evicts the least recently used entries while `needed()` holds. A Redis that drops keys by itself
+-- makes the count of bytes drift, so that starts anew when no entry is left.
+local function evict_while(needed)
+  for _ = 1, call('ZCARD', key('cached')) do
+    if not needed() then return end
+    evict(call('ZRANGE', key('cached'), 0, 0)[1])
+  end
+  call('SET', key('cached_bytes'), 0)
+end
+
+local function cached() return tonumber(call('GET', key('cached_bytes'))) or 0 end
+
 -- Inline data make a new data set each time, so those with the same content share a scope.
 local function scope(dataset) return call('HGET', key('dataset', dataset), 'scope') or dataset end
 
@@ -30,9 +42,9 @@ function operations.memory(limit) return {memory(limit)} end
 -- Whether `bytes` more fit. The cache gives way if that helps.
 local function make_room(bytes, limit)
   local used, most = memory(limit)
-  local function cached() return tonumber(call('GET', key('cached_bytes'))) or 0 end
   while used + bytes > most and used + bytes - cached() <= most do
-    for _, entry in ipairs(call('ZRANGE', key('cached'), 0, 15)) do evict(entry) end
+    local enough = cached() - (used + bytes - most)
+    evict_while(function() return cached() > enough end)
     used = memory(limit)
   end
   return used + bytes <= most

@@ -59,16 +59,19 @@ function holder.recall(lease, job, step, name)
   return call('GET', cache_key(job, name)) or ''
 end
 
-function holder.remember(lease, job, step, name, value)
-  local entry, used, limit = cache_key(job, name), memory(field(job, 'limit'))
-  local most = math.min(amount(job, 'cache'), limit / 8)
-  if #value > most / 16 or used + reserved() + #value > limit then return end
-  if call('SETNX', entry, value) == 0 then return end
-  call('ZADD', key('cached'), now, entry)
-  call('INCRBY', key('cached_bytes'), weight(entry))
-  while tonumber(call('GET', key('cached_bytes'))) > most do
-    evict(call('ZRANGE', key('cached'), 0, 0)[1])
+-- `...` are the names and values of outputs, in turn.
+function holder.remember(lease, job, step, ...)
+  local outputs, used, limit = {...}, memory(field(job, 'limit'))
+  local most, free = math.min(amount(job, 'cache'), limit / 8), limit - used - reserved()
+  for at = 1, #outputs, 2 do
+    local entry, value = cache_key(job, outputs[at]), outputs[at + 1]
+    if #value <= math.min(most / 16, free) and call('SETNX', entry, value) == 1 then
+      call('ZADD', key('cached'), now, entry)
+      call('INCRBY', key('cached_bytes'), weight(entry))
+      free = free - #value
+    end
   end
+  evict_while(function() return cached() > most end)
 end
 
 local function finish(lease, job, seconds)

@@ -1,0 +1,42 @@
+"""The regression on linear controls: the basis of 2SLS, and of what counts as redundant."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivstack.data.cells import Controls
+from ivstack.learners.points import Points
+from ivstack.learners.polynomial.least_squares import Projection
+from ivstack.learners.polynomial.terms import Dictionary
+from ivstack.numerics.arrays import Vector
+
+
+@dataclass(frozen=True)
+class Target:
+    values: Vector
+    within: Vector
+    """With the fixed effects taken out."""
+    residuals: Vector
+    """With the linear controls taken out too."""
+
+
+class Linear:
+    def __init__(self, controls: Controls, points: Points) -> None:
+        self.controls, self._points = controls, points
+        dictionary = Dictionary.of(controls.columns)
+        self._projection = Projection(dictionary, controls, points)
+        self._owners = ["", *(controls.names[term[0][0]] for term in dictionary.terms)]
+        self.slopes = [self._owners[at] for at in self._projection.kept[1:]]
+        """The control behind each term that is not redundant."""
+
+    def partial_out(self, columns: Mapping[str, Vector]) -> dict[str, Target]:
+        within = [self._points.absorb(values) for values in columns.values()]
+        left = list(self._projection.residuals(within)) if columns else []
+        return dict(zip(columns, map(Target, columns.values(), within, left), strict=True))
+
+    def culprits(self, target: Target) -> set[str]:
+        """The controls that have a part in its fit."""
+        parts = np.abs(self._projection.coefficients([target.within])[0]) * self._projection.norms
+        used = np.flatnonzero(parts > 1e-5 * parts[1:].max(initial=0))
+        return {self._owners[at] for at in used} - {""}

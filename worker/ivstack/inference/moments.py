@@ -1,0 +1,54 @@
+"""A model's moment condition, row by row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ivstack.numerics.arrays import Index, Matrix, Vector
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Each row's part in E[instruments · (outcome − θ'treatments − intercept)] = 0.
+
+    The matrices are (columns, rows). A model whose moment is no regression overrides the methods.
+    """
+
+    outcome: Vector
+    treatments: Matrix
+    instruments: Matrix
+    intercept: bool = True
+    learned: bool = False
+    """Whether an instrument is a learner's fit of other rows' treatments."""
+    echoes: Matrix | None = None
+    """For instruments that average other rows' treatments: the row's own treatment, scaled to the
+    size of the instrument's noise. Row i's error then meets row j's treatment and the reverse,
+    which adds to the variance (Chao, Swanson, Hausman, Newey and Woutersen 2012)."""
+
+    def take(self, rows: Index) -> Self:
+        arrays = {k: v[..., rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)  # type: ignore[arg-type]
+
+    def within(self, absorb: Callable[[Matrix], Matrix], intercept: bool) -> Self:
+        """The same condition in a subgroup, which has fixed effects of its own."""
+        y, d, z = map(absorb, (self.outcome[None], self.treatments, self.instruments))
+        return replace(self, outcome=y[0], treatments=d, instruments=z, intercept=intercept)
+
+    @property
+    def variation(self) -> Matrix:
+        """What the controls leave of the columns that identify the effect."""
+        return self.instruments
+
+    def reliance(self, influence: Vector, weights: Vector) -> Vector:
+        """How far an estimate with this `influence` leans on each row's error."""
+        return influence
+
+    def sensitivity(self, weights: Vector) -> tuple[float, float] | None:
+        """The arguments of `robustness_value`, unless they are those of the reduced form."""
+        return None
+
+    def details(self, weights: Vector) -> dict[str, Any]:
+        """The model's own fields in a row of the result."""
+        return {}

@@ -1,0 +1,89 @@
+"""The columns that a spec names, matched to the data's."""
+
+from collections.abc import Sequence
+
+from ivstack.data.naming import Matcher, matcher, repeated
+from ivstack.language.derived import Derived
+from ivstack.language.lineage import follow_constraints
+from ivstack_schemas.learners import Learner
+from ivstack_schemas.problem import ProblemError, quoted
+from ivstack_schemas.spec import Placebo, Spec, parts
+
+
+def match_names(spec: Spec, derived: Derived) -> Spec:
+    """`spec` with each column spelt as in the data."""
+    columns = derived.names
+    column = matcher(columns, "in the data set")
+    roles = {
+        "outcome": column("outcome", [spec.outcome]),
+        "treatments": column("treatments", spec.treatments),
+        "instruments": column("instruments", spec.instruments),
+        "controls": column("controls", spec.controls),
+    }
+    design = {
+        field: column(field, [name])[0]
+        for field in ("weights", "fold_column", "by")
+        if (name := getattr(spec, field))
+    }
+    groups = {
+        field: ["^".join(column(field, parts(name, columns))) for name in names]
+        for field, names in [("fixed_effects", spec.fixed_effects), ("cluster", spec.cluster_names)]
+    }
+    _refuse_two_roles(roles)
+    for field, names in (groups | {field: [name] for field, name in design.items()}).items():
+        for role in ("outcome", "treatments"):  # A control may also have one of these roles.
+            _refuse_two_roles({role: roles[role], field: names})
+    subset = column("subset", spec.subset)
+    variable = matcher([name for names in roles.values() for name in names], "in the model")
+    control = matcher(roles["controls"], "one of the job's controls")
+    regressors = [*roles["controls"], *roles["instruments"], *groups["fixed_effects"]]
+    regressor = matcher(list(dict.fromkeys(regressors)), "a control or an instrument")
+    behind = derived.origins(roles["controls"])
+    origin = matcher([name for name in columns if name in behind], "one of the job's controls")
+    forbidden = [origin("forbidden_interactions", names) for names in spec.forbidden_interactions]
+    for field, names in [("subset", subset), *(("forbidden_interactions", s) for s in forbidden)]:
+        _refuse_two_roles({field: names})
+    checks, learners, cluster = spec.checks, spec.learners, groups["cluster"]
+    if checks.placebo:
+        placebo = Placebo(columns=control("checks.placebo.columns", checks.placebo.columns))
+        checks = checks.model_copy(update={"placebo": placebo})
+    return spec.model_copy(
+        update=roles
+        | design
+        | {
+            "outcome": roles["outcome"][0],
+            "fixed_effects": groups["fixed_effects"],
+            "cluster": cluster[0] if isinstance(spec.cluster, str) else cluster or None,
+            "categorical": regressor("categorical", spec.categorical),
+            "forbidden_interactions": follow_constraints(
+                forbidden, roles["controls"], groups["fixed_effects"], derived
+            ),
+            "subset": dict(zip(subset, spec.subset.values(), strict=True)),
+            "case_sensitive": column("case_sensitive", spec.case_sensitive),
+            "ones": dict(zip(variable("ones", spec.ones), spec.ones.values(), strict=True)),
+            "checks": checks,
+            "learners": learners if isinstance(learners, str) else _own_controls(learners, control),
+            "learners_by_role": {
+                role: _own_controls(own, control) for role, own in spec.learners_by_role.items()
+            },
+        }
+    )
+
+
+def _refuse_two_roles(roles: dict[str, list[str]]) -> None:
+    for name in repeated(name for names in roles.values() for name in names):
+        fields = quoted(field for field, names in roles.items() if name in names)
+        raise ProblemError(
+            "conflicting_roles", f"Column '{name}' is listed twice, in {fields}. List it once."
+        )
+
+
+def _own_controls(entries: Sequence[Learner | str], control: Matcher) -> list[Learner | str]:
+    return [
+        entry
+        if isinstance(entry, str) or not entry.controls
+        else entry.model_copy(
+            update={"controls": list(dict.fromkeys(control("learners", entry.controls)))}
+        )
+        for entry in entries
+    ]

@@ -1,0 +1,1 @@
+"""Arithmetic that knows nothing of a spec: array helpers, rank and absorption."""

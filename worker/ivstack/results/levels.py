@@ -1,0 +1,51 @@
+"""The result's `groups`: the final stage in each level of the spec's `by`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ivstack.analyses.equality import equality_test
+from ivstack.analyses.subgroups import Subgroup, are_confounded
+from ivstack.design import Design
+from ivstack.diagnostics.verdict import Diagnosis
+from ivstack.inference.moments import Moments
+from ivstack.results.rows import Estimator
+from ivstack.results.stage import Stage, collapse
+from ivstack.thresholds import COLLAPSED
+from ivstack_schemas.result import STACKING, Analysis, Groups, Level
+
+
+class Levels:
+    def __init__(self, design: Design, diagnoses: Sequence[Diagnosis]) -> None:
+        self._design, self._collapsed = design, [each.ratio < COLLAPSED for each in diagnoses]
+        self._parts = [Subgroup(design, at) for at in range(len(diagnoses))]
+        self._stages = [Stage(design, part) for part in self._parts]
+        self._p_values: list[float] = []
+        self.confounded = False
+
+    def add(self, estimator: Estimator, moments: Moments) -> None:
+        scores = [stage.add(estimator, moments) for stage in self._stages]
+        if estimator.name != STACKING:
+            return
+        if not (self._design.knows_levels or self._p_values):
+            self.confounded = are_confounded(self._parts, moments)
+        tested = [
+            (part.rows, score, part.variance.std_errors(score))
+            for part, score, collapsed in zip(self._parts, scores, self._collapsed, strict=True)
+            if score and not collapsed
+        ]
+        self._p_values.append(equality_test(tested, self._design.variance))
+
+    def finish(self, main: Analysis) -> Groups:
+        collapsed, levels = main.verdict.status == "collapsed", []
+        for at, value in enumerate(self._design.sample.by_values):
+            rows, own = self._stages[at].rows(), self._parts[at].variance
+            for row, overall in zip(rows, main.estimates, strict=True):
+                row.poor_fit = overall.poor_fit or self.confounded
+            if collapsed or self._collapsed[at]:
+                collapse(rows)
+            levels.append(
+                Level(value=value, rows=own.rows, clusters=own.cluster_count, estimates=rows)
+            )
+        p_value = None if collapsed else np.median(self._p_values)
+        return Groups(column=self._design.spec.by, p_value=p_value, levels=levels)

@@ -1,0 +1,78 @@
+"""How well the learners fitted each nuisance, over the repetitions."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ivstack.crossfit.residuals import Stacked
+from ivstack.design import Design
+from ivstack.models.base import Columns, Roles
+from ivstack.numerics.arrays import Matrix, Vector, mean_and_spread, whitener
+from ivstack_schemas.result import STACKING, TWO_SLS, ConstraintCheck, LearnerFit, NuisanceFit
+
+
+class NuisanceLog:
+    def __init__(self, design: Design, roles: Roles) -> None:
+        self._design, self._nuisances = design, design.model.nuisances(roles)
+        self._identifying = [n for n in design.model.identifying(roles) if n in self._nuisances]
+        self._errors: dict[tuple[str, str], list[float]] = defaultdict(list)
+        self._weights: dict[str, list[dict[str, float]]] = defaultdict(list)
+        self._differences: dict[tuple[str, tuple[str, str]], float] = defaultdict(float)
+        self.ratios: dict[str, list[float]] = defaultdict(list)
+        """By estimator: the least share of the linear fit's residual variance that it left, over
+        all linear combinations of the identifying columns."""
+        left = {name: target.residuals for name, target in design.targets.items()}
+        free, slopes = max(design.sample.size - design.variance.absorbed, 1), design.linear.slopes
+        out_of_fold = (free + len(slopes)) / max(free - len(slopes), 1)
+        for name in self._nuisances.keys() & left.keys():
+            error = np.average(left[name] ** 2, weights=design.sample.weights)
+            self._errors[name, TWO_SLS].append(out_of_fold * error)
+        self._scale = whitener(self._gram(left)) if self._identifying else None
+
+    def add(self, stacks: Mapping[str, Stacked], by_estimator: Mapping[str, Columns]) -> None:
+        for name, stacked in stacks.items():
+            weights = self._row_weights(name)
+            for estimator, left in stacked.residuals.items():
+                self._errors[name, estimator].append((weights * left) @ left / weights.sum())
+            self._weights[name].append(stacked.weights)
+            for key, difference in stacked.double_differences.items():
+                self._differences[key] = max(self._differences[key], difference)
+        for estimator, own in by_estimator.items():
+            if self._scale is not None and own.keys() >= {*self._identifying}:
+                shares = np.linalg.eigvalsh(self._scale.T @ self._gram(own) @ self._scale)
+                self.ratios[estimator].append(max(shares.min(initial=1), 0))
+
+    def errors(self) -> dict[tuple[str, str], float]:
+        """The mean squared errors, by nuisance and estimator."""
+        return {key: float(np.mean(each)) for key, each in self._errors.items()}
+
+    def sections(self) -> dict[str, Any]:
+        checks = [
+            ConstraintCheck(learner=learner, pair=list(pair), max_double_difference=largest)
+            for (learner, pair), largest in self._differences.items()
+        ]
+        return {"nuisances": list(map(self._fit, self._nuisances)), "constraint_checks": checks}
+
+    def _row_weights(self, name: str) -> Vector:
+        return self._design.sample.weights * self._design.in_arm(self._nuisances[name].train_on)
+
+    def _gram(self, residuals: Columns) -> Matrix:
+        columns = np.array([residuals[name] for name in self._identifying])
+        return (columns * self._design.sample.weights) @ columns.T
+
+    def _fit(self, name: str) -> NuisanceFit:
+        nuisance, weights = self._nuisances[name], self._weights[name]
+        within = self._design.targets[nuisance.target].within
+        spread = mean_and_spread(within, self._row_weights(name))[1]
+
+        def quality(estimator: str) -> dict[str, float]:
+            mspe = np.mean(self._errors[name, estimator])
+            return {"mspe": mspe, "r_squared": 1 - mspe / spread**2}
+
+        learners = [
+            LearnerFit(name=each, weight=np.mean([w[each] for w in weights]), **quality(each))
+            for each in weights[0]
+        ]
+        return NuisanceFit(role=nuisance.role, column=name, learners=learners, **quality(STACKING))
