@@ -16,9 +16,10 @@ import pandas as pd
 
 import ivstack
 from benchmarks.designs import EFFECT, STUDIES, Study
+from benchmarks.hard_designs import HARD_STUDIES
 from benchmarks.model_designs import MODEL_STUDIES
 from ivstack.numerics.arrays import Matrix, Vector
-from ivstack_schemas.result import STACKING, Interval
+from ivstack_schemas.result import Interval, leading
 
 CONTROLS = ["x0", "x1", "x2", "x3", "x4"]
 OLS = {"learners": [{"kind": "ols"}]}
@@ -58,6 +59,7 @@ def _noise(x: Matrix, random: np.random.Generator) -> Vector:
 DESIGNS: dict[str, Callable[[np.random.Generator], Study]] = {
     **STUDIES,
     **MODEL_STUDIES,
+    **HARD_STUDIES,
     # Sound instruments.
     "confounded": Design(lambda x, r: 0.5 * x[0] * x[1] + np.sin(x[2]) + _noise(x, r)),
     "weak": Design(lambda x, r: 0.5 * x[0] * x[1] + _noise(x, r), strength=0.04),
@@ -88,14 +90,14 @@ def covers(spans: list[Interval]) -> bool:
 def _one_draw(design: str, changes: dict[str, Any], seed: int) -> dict[str, Any]:
     frame, spec = DESIGNS[design](np.random.default_rng(seed))
     result = ivstack.estimate(frame, spec | changes)
-    stack = next(row for row in result.estimates if row.estimator == STACKING)
+    headline = leading(result.estimates)[0]
     found = {status: result.verdict.status == status for status in ("weak", "collapsed")}
     sound = result.verdict.status == "identified"
-    found["identified covers"] = covers([stack.confidence_interval]) if sound else None
-    if stack.first_stage:
-        found["AR covers"] = covers(stack.anderson_rubin or [])
-        if len(stack.first_stage.coefficients) > 1:
-            test = stack.overidentification
+    found["identified covers"] = covers([headline.confidence_interval]) if sound else None
+    if headline.first_stage:
+        found["AR covers"] = covers(headline.anderson_rubin or [])
+        if len(headline.first_stage.coefficients) > 1:
+            test = headline.overidentification
             found |= {"J given": bool(test), "J rejects": bool(test and test.p_value < 0.05)}
     for row in result.estimates:
         found[f"{row.estimator} covers"] = covers([row.confidence_interval])
@@ -104,6 +106,7 @@ def _one_draw(design: str, changes: dict[str, Any], seed: int) -> dict[str, Any]
             None if row.poor_fit else covers([row.confidence_interval])
         )
         found[f"{row.estimator} bias"] = (row.estimate or 0) - EFFECT
+        found[f"{row.estimator} squared error"] = found[f"{row.estimator} bias"] ** 2
     return found
 
 
@@ -113,6 +116,12 @@ def simulate(design: str, draws: int, map: Any = map, **changes: object) -> dict
     return found.astype(float).mean().to_dict()
 
 
+def every_core() -> ProcessPoolExecutor:
+    """A pool in which each draw gets one core."""
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+    return ProcessPoolExecutor()
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("draws", type=int, nargs="?", default=500)
@@ -120,8 +129,7 @@ if __name__ == "__main__":
     parser.add_argument("--light", action="store_true", help="a lasso, a ridge and XGBoost")
     options = parser.parse_args()
     changes = {"learners": LIGHT} if options.light else {}
-    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # Each draw gets one core.
-    with ProcessPoolExecutor() as pool:
+    with every_core() as pool:
         for name in options.designs or DESIGNS:
             shares = simulate(name, options.draws, pool.map, **changes)
-            print(f"{name}:", ", ".join(f"{k} {v:.3f}" for k, v in shares.items()), flush=True)
+            print(f"{name}:", ", ".join(f"{k} {v:.3g}" for k, v in shares.items()), flush=True)

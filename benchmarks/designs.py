@@ -14,7 +14,7 @@ EFFECT = 0.5
 Study = tuple[pd.DataFrame, dict[str, Any]]
 
 
-def _study(
+def instrumented(
     random: Generator,
     z: Vector,
     confounder: Vector,
@@ -41,7 +41,7 @@ def panel(
     g = x1 + x2 - 3 * a + bend * (0.25 * x1 * x2 + np.tanh(2 * x1))
     columns = {"x1": x1, "x2": x2, "unit": unit}
     spec = {"controls": list(columns), "categorical": ["unit"], "cluster": "unit"}
-    return _study(random, g + v, 2 * g, columns, **spec)
+    return instrumented(random, g + v, 2 * g, columns, **spec)
 
 
 def small_groups(random: Generator, groups: int = 200, size: int = 2) -> Study:
@@ -49,7 +49,9 @@ def small_groups(random: Generator, groups: int = 200, size: int = 2) -> Study:
     group = np.repeat(np.arange(groups), size)
     a, (x, v) = random.normal(size=groups)[group], random.normal(size=(2, len(group)))
     columns = {"x": x, "group": group}
-    return _study(random, a + v, 2 * a + x, columns, controls=list(columns), categorical=["group"])
+    return instrumented(
+        random, a + v, 2 * a + x, columns, controls=list(columns), categorical=["group"]
+    )
 
 
 def crossed_cells(random: Generator, cells: int = 300, size: int = 4) -> Study:
@@ -58,7 +60,7 @@ def crossed_cells(random: Generator, cells: int = 300, size: int = 4) -> Study:
     a, (x, v) = random.normal(size=cells)[cell], random.normal(size=(2, len(cell)))
     columns = {"x": x, "cell": cell, "judge": random.integers(100, size=len(cell))}
     spec = {"controls": ["x", "cell"], "categorical": ["cell"], "cluster": "judge"}
-    return _study(random, 0.6 * a + 0.5 * x**2 + v, a + 0.5 * x**2, columns, **spec)
+    return instrumented(random, 0.6 * a + 0.5 * x**2 + v, a + 0.5 * x**2, columns, **spec)
 
 
 def shift_share(random: Generator, units: int = 60, years: int = 15) -> Study:
@@ -68,7 +70,7 @@ def shift_share(random: Generator, units: int = 60, years: int = 15) -> Study:
     g = random.normal(size=units)[unit] + random.normal(size=years)[year] + 4 * (abs(x) > 0.7)
     columns = {"x": x, "unit": unit, "year": year}
     spec = {"controls": list(columns), "categorical": ["unit", "year"], "cluster": "unit"}
-    return _study(random, z, g, columns, 2.0, **spec)
+    return instrumented(random, z, g, columns, 2.0, **spec)
 
 
 def trending(random: Generator, units: int = 50, years: int = 20) -> Study:
@@ -79,7 +81,7 @@ def trending(random: Generator, units: int = 50, years: int = 20) -> Study:
     g = x + np.sin(2 * w) + effects
     columns = {"x": x + 5 * year, "v": w, "unit": unit, "year": year}
     spec = {"controls": ["x", "v"], "fixed_effects": ["unit", "year"], "cluster": "unit"}
-    return _study(random, 0.5 * g + v, g, columns, **spec)
+    return instrumented(random, 0.5 * g + v, g, columns, **spec)
 
 
 def skewed(
@@ -88,7 +90,7 @@ def skewed(
     """Controls like income or a firm's size."""
     x = random.lognormal(0, 1.5, (3, rows))
     g, columns = shape(x).sum(axis=0), {f"x{at}": each for at, each in enumerate(x)}
-    return _study(random, g + random.normal(size=rows), g, columns, controls=list(columns))
+    return instrumented(random, g + random.normal(size=rows), g, columns, controls=list(columns))
 
 
 def few_clusters(random: Generator, clusters: int = 12, size: int = 50) -> Study:
@@ -96,7 +98,7 @@ def few_clusters(random: Generator, clusters: int = 12, size: int = 50) -> Study
     a, b = random.normal(size=(2, clusters))[:, state]
     x, v = random.normal(size=(2, len(state)))
     columns = {"x": x, "state": state}
-    return _study(random, a + x + v, x, columns, 2.0, b, controls=["x"], cluster="state")
+    return instrumented(random, a + x + v, x, columns, 2.0, b, controls=["x"], cluster="state")
 
 
 def two_way(random: Generator, firms: int = 30, markets: int = 30, **spec: Any) -> Study:
@@ -105,7 +107,7 @@ def two_way(random: Generator, firms: int = 30, markets: int = 30, **spec: Any) 
     x, v = random.normal(size=(2, len(firm)))
     columns = {"x": x, "firm": firm, "market": market}
     spec |= {"controls": ["x"], "cluster": ["firm", "market"]}
-    return _study(random, a + x**2 + v, x**2, columns, 1.0, b, **spec)
+    return instrumented(random, a + x**2 + v, x**2, columns, 1.0, b, **spec)
 
 
 def cluster_instruments(
@@ -117,7 +119,7 @@ def cluster_instruments(
     x, shared = random.normal(size=len(state)), random.normal(size=clusters)[state]
     columns = {"x": x, "state": state} | instruments
     spec = {"instruments": list(instruments), "controls": ["x"], "cluster": "state"}
-    return _study(random, sum(instruments.values()), x, columns, strength, shared, **spec)
+    return instrumented(random, sum(instruments.values()), x, columns, strength, shared, **spec)
 
 
 def judge_dummies(
@@ -126,7 +128,7 @@ def judge_dummies(
     judge = np.repeat(np.arange(judges), cases)
     x, columns = random.normal(size=len(judge)), {"judge": judge}
     spec = {"instruments": ["judge"], "categorical": ["judge"], "controls": ["x"]}
-    return _study(
+    return instrumented(
         random, random.normal(size=judges)[judge], x, columns | {"x": x}, strength, **spec
     )
 
@@ -136,7 +138,9 @@ def few_treated(random: Generator, treated: int = 6, units: int = 200, size: int
     state = np.repeat(np.arange(units), size)
     x, shared = random.normal(size=len(state)), random.normal(size=units)[state]
     spec = {"controls": ["x"], "cluster": "state" if size > 1 else None}
-    return _study(random, 1.0 * (state < treated), x, {"x": x, "state": state}, 8, shared, **spec)
+    return instrumented(
+        random, 1.0 * (state < treated), x, {"x": x, "state": state}, 8, shared, **spec
+    )
 
 
 def regions(random: Generator, towns: int = 80, size: int = 40) -> Study:
@@ -145,7 +149,7 @@ def regions(random: Generator, towns: int = 80, size: int = 40) -> Study:
     region, (x, v) = random.integers(2, size=towns)[town], random.normal(size=(2, len(town)))
     columns = {"x": x, "noise": random.normal(size=towns)[town], "region": region, "town": town}
     spec = {"controls": ["x", "noise"], "cluster": "town", "by": "region"}
-    return _study(random, 2 * region + v, x + 3 * region, columns, **spec)
+    return instrumented(random, 2 * region + v, x + 3 * region, columns, **spec)
 
 
 def uneven(design: Callable[[Generator], Study], random: Generator) -> Study:

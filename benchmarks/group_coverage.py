@@ -3,10 +3,8 @@
 The effect is the same in every level, so the test of that should reject 5% of the draws.
 """
 
-import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -14,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import ivstack
-from benchmarks.coverage import DESIGNS, covers
+from benchmarks.coverage import DESIGNS, covers, every_core
 from ivstack_schemas.result import leading
 
 
@@ -62,8 +60,7 @@ def simulate(name: str, draws: int, map: Any = map, **changes: object) -> dict[s
 
 
 if __name__ == "__main__":
-    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # Each draw gets one core.
-    with ProcessPoolExecutor() as pool:
+    with every_core() as pool:
         for name in LEVELS:
             shares = simulate(name, int(sys.argv[1]) if sys.argv[1:] else 200, pool.map)
             print(f"{name}:", ", ".join(f"{k} {v:.3f}" for k, v in shares.items()), flush=True)

@@ -18,6 +18,7 @@ class BaseLearner(Request):
     controls: ColumnNames | None = Field(
         None, description="Those of the job's controls that it sees. Default: all."
     )
+    bounded: bool = Field(False, description="Pull a wild prediction back into the usual range.")
 
     def default_name(self) -> str:
         return self.kind

@@ -14,6 +14,7 @@ Number = Annotated[
 ]
 Status = Literal["identified", "weak", "collapsed"]
 TWO_SLS = "2sls"
+BALANCED = "balanced"
 STACKING = "stacking"
 
 
@@ -83,10 +84,11 @@ class Repetition(BaseModel):
 
 
 class Estimate(BaseModel):
-    estimator: str = Field(description="`2sls`, `stacking` or a learner's name.")
+    estimator: str = Field(description="`2sls`, `balanced`, `stacking` or a learner's name.")
     treatment: str
     estimate: Number
     std_error: Number
+    degrees_of_freedom: Number = Field(None, description="Of its t. Null if that is normal.")
     p_value: Number
     confidence_interval: Interval
     status: Status
@@ -105,8 +107,12 @@ class Estimate(BaseModel):
 
 
 def leading(rows: Sequence[Estimate]) -> list[Estimate]:
-    """The rows of the headline's estimator, one for each treatment."""
-    return [row for row in rows if row.estimator == STACKING]
+    """The rows of the headline's estimator, one for each treatment.
+
+    A stored result may have no balanced rows, and its headline is then the stack's.
+    """
+    balanced = [row for row in rows if row.estimator == BALANCED]
+    return balanced or [row for row in rows if row.estimator == STACKING]
 
 
 class LearnerFit(BaseModel):
@@ -195,7 +201,7 @@ class Level(BaseModel):
 
 class Groups(BaseModel):
     column: str
-    p_value: Number = Field(description="Of the test that the stack's effects are all equal.")
+    p_value: Number = Field(description="Of the test that the headline's effects are all equal.")
     levels: list[Level]
 
 
@@ -206,7 +212,7 @@ class Provenance(BaseModel):
 
 class Result(Analysis):
     model: ModelName = "pliv"
-    headline: list[Estimate] | None = Field(description="The stack's rows; null when collapsed.")
+    headline: list[Estimate] | None = Field(description="The balanced rows; null when collapsed.")
     robustness_value: Number = Field(None, description="The headline's; with several, the least.")
     compliers: Compliers | None = None
     ols: list[LeastSquares] = Field([], description="With the controls entering linearly.")

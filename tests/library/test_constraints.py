@@ -78,7 +78,7 @@ def test_every_learner_reports_its_double_differences(tempting):
         learners=EVERY_KIND,
         folds=2,
     )
-    assert [check.pair for check in result.constraint_checks] == SETS[1] * len(EVERY_KIND)
+    assert [check.pair for check in result.constraint_checks] == SETS[1] * (len(EVERY_KIND) + 1)
     assert max(check.max_double_difference for check in result.constraint_checks) < 1e-5
 
 

@@ -102,7 +102,7 @@ def test_no_controls():
     assert row(result, "2sls").estimate == pytest.approx(
         frame.y.cov(frame.z) / frame.d.cov(frame.z)
     )
-    assert numbers(result)[::2] == pytest.approx([row(result, "2sls").estimate] * 7, abs=0.02)
+    assert numbers(result)[::2] == pytest.approx([row(result, "2sls").estimate] * 8, abs=0.02)
 
 
 def test_hundreds_of_levels_and_levels_that_training_never_sees():
@@ -144,7 +144,13 @@ def test_stacking_methods(stacking):
         assert stacking != "best" or weights[np.argmin(errors)] == 1
         assert stacking != "average" or weights == (1 / 3,) * 3
     twins = run(study(), learners=OLS * 2, stacking=stacking)
-    assert [each.estimator for each in twins.estimates] == ["2sls", "stacking", "ols", "ols_2"]
+    assert [each.estimator for each in twins.estimates] == [
+        "2sls",
+        "stacking",
+        "ols",
+        "ols_2",
+        "balanced",
+    ]
     assert row(twins).estimate == pytest.approx(row(run(study(), stacking=stacking)).estimate)
 
 
@@ -158,7 +164,12 @@ def test_all_zero_weights():
 def test_learners_by_role_and_their_own_controls():
     narrow = {"kind": "ols", "name": "narrow", "controls": ["A"]}
     result = run(study(), learners=QUICK, learners_by_role={"instrument": ["lasso", narrow]})
-    assert [each.estimator for each in result.estimates] == ["2sls", "stacking", "lasso"]
+    assert [each.estimator for each in result.estimates] == [
+        "2sls",
+        "stacking",
+        "lasso",
+        "balanced",
+    ]
     assert [each.name for each in result.nuisances[2].learners] == ["lasso", "narrow"]
     alone = run(study(), controls=["a"]).nuisances[2].learners[0]
     assert result.nuisances[2].learners[1].mspe == pytest.approx(alone.mspe)

@@ -215,4 +215,4 @@ def test_a_two_way_variance_that_comes_out_negative_is_replaced():
 @pytest.mark.parametrize("design", ["panel", "small_groups", "crossed_cells", "shift_share"])
 def test_learners_find_the_effect_within_groups(design):
     results = draws(design, folds=2, learners=LIGHT)
-    assert max(miss(results), miss(results, "xgboost_0.3")) < 3
+    assert max(miss(results, name) for name in ("balanced", "stacking", "xgboost_0.3")) < 3

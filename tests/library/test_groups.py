@@ -42,8 +42,9 @@ def test_every_model_finds_a_difference_and_keeps_its_headline(name):
     plain, result = ivstack.estimate(frame, [spec, spec | {"by": "side"}])
     assert result.estimates == plain.estimates
     assert result.groups.p_value < 0.001
-    for found, truth in zip(stacks(result), [0.5, 3.5], strict=True):
-        assert found.estimate == pytest.approx(truth, abs=3 * found.std_error)
+    for level, truth in zip(result.groups.levels, [0.5, 3.5], strict=True):
+        for found in (row(level), row(level, "balanced")):
+            assert found.estimate == pytest.approx(truth, abs=3 * found.std_error)
 
 
 def test_fixed_effects_leak_no_other_level_in():
@@ -97,6 +98,8 @@ def test_an_unrelated_control_of_the_clusters_does_not_pass_for_the_levels():
         with_y, with_d, _ = left[frame.region == region].cov().iloc[2]
         assert found.estimate == pytest.approx(with_y / with_d)  # It has its own intercept.
         assert found.poor_fit is True
+    for found in (row(level, "balanced") for level in listed.groups.levels):
+        assert found.estimate == pytest.approx(0.5, abs=3 * found.std_error)
     assert "Verdict" in report(listed.spec, listed)
 
 
@@ -125,7 +128,7 @@ def test_equal_effects_are_tested_with_the_degrees_of_freedom_of_welch(counts):
     cluster = np.repeat(np.arange(50), 20)
     frame = study(1000).assign(g=cluster, kind=cluster >= counts[0], d=np.arange(1000) % 2)
     result = run(frame, model="plr", instruments=[], controls=[], cluster="g", by="kind")
-    (a, b), sizes = stacks(result), np.array(counts)
+    (a, b), sizes = [row(x, "balanced") for x in result.groups.levels], np.array(counts)
     freedom = np.sum(1 / sizes) ** 2 / np.sum(1 / sizes**2 / (sizes - 1))
     distance = abs(a.estimate - b.estimate) / np.hypot(a.std_error, b.std_error)
     assert result.groups.p_value == pytest.approx(2 * t.sf(distance, freedom))

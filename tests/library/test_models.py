@@ -144,4 +144,4 @@ def test_a_leniency_leaves_out_the_clusters_that_cut_across_judges():
 @pytest.mark.parametrize("design", ["plr", "flexible_iv", "late", "ate", "att"])
 def test_each_model_finds_the_effect_that_linear_learners_miss(design):
     results = draws(design, learners=["ols", "spline"], folds=3)
-    assert miss(results) < 3 < miss(results, "ols")
+    assert max(miss(results), miss(results, "balanced")) < 3 < miss(results, "ols")

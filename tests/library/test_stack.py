@@ -12,7 +12,7 @@ from tests.support import design_of, draws, miss, numbers, row, run, study
 def test_auto_is_the_default_obeys_the_constraints_and_repeats_from_its_resolved_spec():
     frame, spec = designs.panel(np.random.default_rng(0), bend=1)
     result = ivstack.estimate(frame, spec | {"forbidden_interactions": [["x1", "x2"]], "folds": 2})
-    names = ["lasso", "ridge", "spline", "xgboost", "spline_xgboost"]
+    names = ["lasso", "ridge", "spline", "xgboost", "spline_xgboost", "balanced"]
     assert [check.learner for check in result.constraint_checks] == names
     assert max(check.max_double_difference for check in result.constraint_checks) < 1e-5
     again = ivstack.estimate(frame, result.spec.model_dump(mode="json"))
@@ -48,23 +48,25 @@ def test_learners_that_underfit_are_marked_and_the_others_are_not():
     frame, spec = designs.skewed(np.random.default_rng(0), 500, np.positive)
     slow = {"kind": "xgboost", "rounds": 100, "learning_rate": 0.01}
     result = run(frame, **spec | {"learners": ["ols", "spline", slow]})
-    assert [each.poor_fit for each in result.estimates] == [False] * 4 + [True]
+    assert [each.poor_fit for each in result.estimates] == [False] * 4 + [True, False]
     alone = run(frame, **spec | {"learners": [slow]})
-    assert [each.poor_fit for each in alone.estimates] == [False, True, True]
-    assert alone.verdict.message.startswith("Do not rely")
+    assert [each.poor_fit for each in alone.estimates] == [False, True, True, False]
+    assert alone.headline[0].estimate == pytest.approx(0.5, abs=3 * alone.headline[0].std_error)
 
 
 def test_linear_controls_are_poor_only_where_they_move_the_estimate():
     frame = study(2000).assign(y=lambda f: f.y + f.c**2)
-    assert not row(run(frame)).poor_fit
-    assert row(run(frame.assign(z=frame.z + 0.3 * frame.c**2))).poor_fit
+    harmless, confounded = (
+        run(frame.assign(z=frame.z + bend * frame.c**2), learners=["spline"]) for bend in (0, 0.3)
+    )
+    assert [row(each, "2sls").poor_fit for each in (harmless, confounded)] == [False, True]
 
 
 @pytest.mark.parametrize("design", ["skewed", "nonlinear_panel"])
 def test_auto_finds_the_effect_that_2sls_misses(design):
     results = draws(design, folds=2)
-    assert miss(results) < 3 < 10 < miss(results, "2sls")
-    assert all(row(each, "2sls").poor_fit and not row(each).poor_fit for each in results)
+    assert max(miss(results), miss(results, "balanced")) < 3 < 10 < miss(results, "2sls")
+    assert all(row(each, "2sls").poor_fit for each in results)
 
 
 def test_one_collapsed_level_among_many_is_found():

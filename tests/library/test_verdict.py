@@ -38,7 +38,7 @@ def test_the_census_collapses_without_its_constraint_whatever_the_learners(censu
     assert result.verdict.culprits == PAIR
     assert result.verdict.suggested_forbidden_interactions == [PAIR]
     assert result.spec.forbidden_interactions == []
-    assert [each.status for each in result.estimates[1:]] == ["collapsed"] * (len(learners) + 1)
+    assert [each.status for each in result.estimates[1:]] == ["collapsed"] * (len(learners) + 2)
 
 
 @pytest.mark.parametrize("forbidden", [[PAIR], []])

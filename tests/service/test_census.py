@@ -62,7 +62,7 @@ def test_the_whole_study_shows_the_published_pattern(api):
     job = api.run(STUDY | {"seed": 7})
     result = job["result"]
     assert result["verdict"]["status"] == "identified"
-    assert result["headline"] == [result["estimates"][1]]
+    assert result["headline"] == [result["estimates"][-1]]
     for row in result["estimates"]:
         assert row["estimate"] == pytest.approx(result["estimates"][0]["estimate"], abs=0.01)
     assert [

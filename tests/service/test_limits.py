@@ -103,7 +103,7 @@ def test_too_many_controls_counting_dummies(api):
 def test_many_constraints_within_the_limit_work(api):
     every_pair = list(map(list, combinations(CONTROLS[:8], 2)))
     spec = inline(WIDE, controls=CONTROLS[:8], forbidden_interactions=every_pair, learners=QUICK)
-    assert len(api.run(spec)["result"]["constraint_checks"]) == 2 * 28
+    assert len(api.run(spec)["result"]["constraint_checks"]) == 3 * 28
 
 
 @pytest.mark.parametrize("limit", [{"max_parse_seconds": 0.001}, {"max_parse_bytes": "1MB"}])

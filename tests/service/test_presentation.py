@@ -48,9 +48,9 @@ def test_markdown(export):
     page = BeautifulSoup(html, "html.parser")
     assert f"Effect of {TREATMENT} on {OUTCOME}" in page.text
     observed, placebo = ([row.find_all("td") for row in t.tbody("tr")] for t in page("table"))
-    assert [row[0].text for row in observed] == ["2SLS", "Stacking", LEARNER]
+    assert [row[0].text for row in observed] == ["2SLS", "Balanced", "Stacking", LEARNER]
     assert observed[1][1].text.startswith(f"{export.estimate:.2e} (")
-    assert ["collapsed" in row[4].text for row in observed] == [False, True, True]
+    assert ["collapsed" in row[4].text for row in observed] == [False, True, True, True]
     assert all("weak" in row[1].text for row in placebo)
     assert not page("script")
 
@@ -58,14 +58,14 @@ def test_markdown(export):
 def test_csv(export):
     table = pd.read_csv(io.StringIO(export("table?format=csv")), dtype={"estimate": str})
     assert set(table.treatment) == {"'=1+1"}
-    assert float(table.estimate[1]) == export.estimate
-    assert table.status.value_counts().to_dict() == {"weak": 6, "identified": 4, "collapsed": 2}
+    assert float(table.estimate[3]) == export.estimate
+    assert table.status.value_counts().to_dict() == {"weak": 8, "identified": 5, "collapsed": 3}
 
 
 def test_latex_marks_rows_and_compiles(export, tmp_path):
     table = export("table?format=latex")
-    assert len(re.findall(r"^\{.*\\ddagger", table, re.MULTILINE)) == 2
-    assert len(re.findall(r"^\{.*\\dagger", table, re.MULTILINE)) == 3
+    assert len(re.findall(r"^\{.*\\ddagger", table, re.MULTILINE)) == 3
+    assert len(re.findall(r"^\{.*\\dagger", table, re.MULTILINE)) == 4
     assert r"\input{" not in table
     compile_latex(table, tmp_path)
 
@@ -100,16 +100,15 @@ def test_the_job_keeps_its_side_when_no_learner_sees_the_forbidden_pair(format):
 
 def test_a_poor_fit_shows_in_every_view():
     frame, spec = skewed(np.random.default_rng(0))
-    result = run(frame, **spec)
-    assert "Verdict: identified, but poorly fitted" in str(result)
+    result = run(frame, **spec, learners=["ols", "spline"])
+    assert re.search("ols .* poor fit", str(result))
     assert "poor fit" in result._repr_html_()
     assert "**poor fit**" in FORMATS["markdown"].of_job(result.spec, result)
-    assert re.search(r"Stacking.*\\S\}", FORMATS["latex"].of_job(result.spec, result))
-    assert pd.read_csv(io.StringIO(FORMATS["csv"].of_job(result.spec, result))).poor_fit.all()
-    page = BeautifulSoup(report(result.spec, result), "html.parser")
-    assert "too poorly" in page.find(class_="headline").text
-    for picture in page("img"):
-        assert "Stacking (poor fit)" in base64.b64decode(picture["src"].partition(",")[2]).decode()
+    assert re.search(r"2SLS.*\\S\}", FORMATS["latex"].of_job(result.spec, result))
+    table = pd.read_csv(io.StringIO(FORMATS["csv"].of_job(result.spec, result)))
+    assert list(table.estimator[table.poor_fit]) == ["2sls", "ols"]
+    for picture in BeautifulSoup(report(result.spec, result), "html.parser")("img"):
+        assert "ols (poor fit)" in base64.b64decode(picture["src"].partition(",")[2]).decode()
 
 
 def test_a_wild_interval_does_not_flatten_its_panel():

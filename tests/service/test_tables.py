@@ -45,26 +45,26 @@ def test_the_csv_holds_each_jobs_numbers(table, jobs):
     found = pd.read_csv(io.StringIO(table(format="csv").text), dtype=str, keep_default_na=False)
     lines = {tuple(line[:3]): list(line[3:]) for line in found.to_numpy()}
     result = jobs[1]["result"]
-    linear, stack = result["estimates"][:2]
+    linear, *_, headline = result["estimates"]
     for (panel, name), expected in {
         ("OLS", "d"): result["ols"][0],
         ("First stage", "z"): linear["first_stage"]["coefficients"][0],
         ("Reduced form", "z"): linear["reduced_form"]["coefficients"][0],
         ("2SLS", "d"): linear,
-        ("Stacking", "d"): stack,
-        ("Stacking, by b", "1"): result["groups"]["levels"][1]["estimates"][1],
+        ("Balanced", "d"): headline,
+        ("Balanced, by b", "1"): result["groups"]["levels"][1]["estimates"][-1],
     }.items():
         for statistic in ("estimate", "std_error"):
             assert float(lines[panel, name, statistic][1]) == expected[statistic]
     frame = study()
     mean = float(lines["", "Outcome's mean", "value"][1])
     assert mean == pytest.approx(frame.y @ frame.w / frame.w.sum())
-    assert float(lines["", "F, Stacking", "value"][1]) == stack["first_stage"]["f_statistic"]
+    assert float(lines["", "F, Balanced", "value"][1]) == headline["first_stage"]["f_statistic"]
     assert lines["Controls", "c", "value"] == ["No", "Yes", "Yes", "Yes", "No"]
     assert lines["Fixed effects", "g", "value"] == ["No", "Yes", "No", "No", "No"]
     assert lines["", "Clusters", "value"] == ["", "40", "", "", ""]
-    assert lines["Stacking", "d", "marks"] == ["", "", "weak", "collapsed", ""]
-    assert lines["Stacking", "d", "estimate"][3] == ""
+    assert lines["Balanced", "d", "marks"] == ["", "", "weak", "collapsed", ""]
+    assert lines["Balanced", "d", "estimate"][3] == ""
     assert lines["", "95% Anderson-Rubin set", "value"][2]
 
 
@@ -76,12 +76,12 @@ def test_options_and_awkward_text_in_every_format(table, jobs, tmp_path):
         "labels": json.dumps({"d": ODD}),
     }
     markdown = MarkdownIt().enable("table").render(table(**options).text)
-    stack = jobs[0]["result"]["headline"][0]
+    headline = jobs[0]["result"]["headline"][0]
     for html in (markdown, table(format="html", **options).text):
         page = BeautifulSoup(html, "html.parser")
         lines = [[cell.text.strip() for cell in line(["th", "td"])] for line in page("tr")]
-        after = lines[[line[0] for line in lines].index("Stacking") + 1]
-        assert after[:2] == [ODD, f"{stack['estimate']:.2f}*** ({stack['std_error']:.2f})"]
+        after = lines[[line[0] for line in lines].index("Balanced") + 1]
+        assert after[:2] == [ODD, f"{headline['estimate']:.2f}*** ({headline['std_error']:.2f})"]
         assert ODD in page.thead.text
         assert "(2): Clustered standard errors, by g, in brackets. Weighted by w." in page.text
         assert not page("script")

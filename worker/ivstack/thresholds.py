@@ -23,11 +23,12 @@ ONE_UNIT = 1.5
 THIN, EXTREME = 25, 0.01
 # Overlap is poor if more of the population lack it. The effect for them is an extrapolation.
 POOR_OVERLAP = 0.05
-# A fit is poor if its squared error is `FAR_WORSE` times that of a better fit, or is `WORSE` and
-# moves the estimate by `MOVED` standard errors. Such a bias leaves a 95% interval covering 88%.
-WORSE, FAR_WORSE, MOVED = 1.02, 2.0, 0.75
-# A warning is given if the probe explains more than this share of what the learners left.
-MISSED = 0.7
+# A row fits poorly if it is this many of its standard errors from the balanced row, and further
+# than chance explains. Such a bias leaves a 95% interval covering 88%.
+MOVED = 0.75
+# Learners that cannot fit every shape get a warning if the probe explains this share of what they
+# left. With 1,000 rows, a like share of the outcome would bias the estimate by three errors.
+MISSED = 0.1
 # Subgroups are confounded if they predict the instrument at this p-value. Chance seldom does so.
 IMBALANCE = 0.001
 
@@ -61,6 +62,44 @@ MOST_DUMMIES, MOST_VALUES = 250, 50_000_000
 # A leniency averages this many halvings of the rows, and fewer when they come to `HALVED_ROWS`.
 # More would add little precision.
 HALVINGS, HALVED_ROWS = (4, 16), 2_000_000
+
+# A prediction is wild if it lies outside the target's range by this share of that range. A sum of
+# parts that fits a target of 0 and 1 stays within it.
+WILD = 0.5
+
+# The balanced estimate. These were tuned on `benchmarks.drawn`, whose results are reported on
+# other data sets.
+
+# The search looks at this many rows, and at more as the root of a larger sample grows. What it
+# misses then biases the estimate by about the same number of standard errors at any size.
+SEARCHED_ROWS = 20_000
+# It accepts this many false terms on average. It is `DOUBT` times stricter about its first term,
+# since most linear studies should stay so, and about products of three controls.
+FALSE_TERMS, DOUBT = 0.3, 5
+# A term that few rows carry is tested as if this many more had helped to estimate its variance.
+PRIOR_UNITS = 10
+# A term is dropped if its chi-squared has fallen under this, which is half of what it had to pass.
+NEEDLESS = 12
+# Found terms may take this share of the degrees of freedom. More would leave too wide an interval.
+MOST_FOUND = 0.2
+# To bound the time, there are at most this many found terms, padding terms or screened factors,
+MOST_TERMS = 200
+# so many rounds, so many terms tested in each, so many controls bent before they prove to matter,
+ROUNDS, SHORTLIST, SHAPED_CONTROLS = 8, 48, 20
+# and a category with more levels than this is multiplied by nothing.
+MOST_SLOPES = 100
+# The share of the source's variation that padding may take, and then its number of terms: each with
+# no term found, for each found term, and at most. A share of 2% widens an interval by 1%.
+PADDING = (0.02, 0.015, 0.18), (40, 15, MOST_TERMS)
+# Padding that is like a found term comes this many times sooner than other padding.
+KINSHIP = 3
+# The stack's fit counts by its slope less this many standard errors, so that seeds hardly matter.
+BEYOND_CHANCE = 2
+# Propensities are averaged with the arm's share as if each term were this many rows of the smaller
+# arm. The pull vanishes as the sample grows.
+PULL = 2
+# A subgroup is balanced by itself if it has this many rows for each linear or found term.
+ROWS_PER_TERM = 3
 
 # The probe
 

@@ -30,7 +30,7 @@ def equality_test(parts: Sequence[tuple[Index, Score, Vector]], whole: Variance)
     contrasts = np.asarray(
         np.kron(np.diff(np.eye(len(parts)), axis=0), np.eye(len(errors[0]))), float
     )
-    meat = whole.meat(spread([score.influence * score.errors for score in scores]))
+    meat = whole.meat(spread([score.parts for score in scores]))
     scale = np.concatenate(errors) / (np.sqrt(np.diag(meat)) + 1e-150)
     standard = whitener(contrasts @ (meat * np.outer(scale, scale)) @ contrasts.T).T @ contrasts
     distances, count = standard @ np.concatenate([s.estimates for s in scores]), len(contrasts)

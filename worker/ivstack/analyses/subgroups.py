@@ -23,25 +23,23 @@ class Subgroup:
         self._design, self.rows = design, np.flatnonzero(design.in_level(level))
         self.weights = design.sample.weights[self.rows]
         self.variance = design.variance_of(self.rows)
-        effects = [effect.level[self.rows] for effect in design.sample.fixed_effects]
-        self._absorb = Absorber(effects, self.weights).each if effects else np.asarray
+        self.effects = [effect.level[self.rows] for effect in design.sample.fixed_effects]
+        self._absorb = Absorber(self.effects, self.weights).each if self.effects else np.asarray
         self._live: dict[tuple[str, ...], list[str]] = {}
 
-    def take(
-        self, moments: Moments, instruments: Sequence[str], sources: Sequence[str]
-    ) -> Moments | None:
-        """None if it has too little to estimate from. `sources` are the data's columns from which
-        the `instruments` are made."""
-        treatments, live = self._design.spec.treatments, self._varying(sources)
-        enough = self.variance.absorbed + len(moments.instruments) < len(self.rows)
-        if not (live and enough and self.variance.units > 1):
-            return None
-        if self._varying(treatments) != treatments:
-            return None
-        own = moments.take(self.rows).within(self._absorb, not self._design.knows_levels)
-        # What the learners leave of an instrument that is constant here is their own error.
-        dead = np.isin(instruments, [name for name in sources if name not in live])
-        return replace(own, instruments=own.instruments * ~dead[:, None]) if dead.any() else own
+    def take(self, moments: Moments) -> Moments:
+        return moments.take(self.rows).within(self._absorb, not self._design.knows_levels)
+
+    def can_estimate(self, instruments: int, sources: Sequence[str]) -> bool:
+        """`sources` are the data's columns from which the instruments are made."""
+        treatments, spare = self._design.spec.treatments, len(self.rows) - self.variance.absorbed
+        enough = self.variance.units > 1 and spare > instruments
+        return enough and self._varying(treatments) == treatments and bool(self._varying(sources))
+
+    def pruned(self, own: Moments, instruments: Sequence[str], sources: Sequence[str]) -> Moments:
+        """What the learners leave of an instrument that is constant here is their own error."""
+        dead = np.isin(instruments, list({*sources} - {*self._varying(sources)}))
+        return own.only(~dead) if dead.any() else own
 
     def balance(self, residuals: Matrix) -> float:
         """The least p-value of the tests that their means are zero here."""
@@ -74,7 +72,7 @@ def group_cautions(groups: Groups, confounded: bool, source: str) -> Iterator[st
     if confounded:
         yield (
             f"Do not rely on the effects by '{groups.column}': it predicts the {source} beyond "
-            "the controls. Add it to them."
+            "the controls, which may bias the headline too. Add it to them."
         )
     if none := [x.value for x in groups.levels if all(r.estimate is None for r in x.estimates)]:
         yield (

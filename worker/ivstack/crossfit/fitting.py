@@ -4,15 +4,15 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from itertools import compress
 
 import numpy as np
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from ivstack.balancing.search import Choice, choose
 from ivstack.crossfit.outputs import Fitted, encode
-from ivstack.crossfit.plan import Fit, Probe, Task
+from ivstack.crossfit.plan import Choosing, Fit, Probe, Task
 from ivstack.data.cells import Controls
 from ivstack.data.folds import TRAINING_STREAM
 from ivstack.design import Design
@@ -21,8 +21,9 @@ from ivstack.diagnostics.proof import Proof
 from ivstack.diagnostics.verdict import Diagnosis
 from ivstack.learners import KINDS
 from ivstack.learners.base import Predictor, Training
+from ivstack.learners.constraints import forbidden_pairs
 from ivstack.numerics.arrays import Index, Vector, renumber
-from ivstack_schemas.problem import ProblemError, quoted
+from ivstack.thresholds import WILD
 
 CERTAIN = 30.0
 """The log odds that are predicted when every training row has the same value."""
@@ -41,9 +42,17 @@ def fitting_conditions() -> Iterator[None]:
 
 def run_step(tasks: Sequence[Task]) -> dict[Task, bytes]:
     """The encoded outputs of `tasks`, which share a step. They may be of several designs."""
-    outputs = {task: _probe(task) for task in tasks if isinstance(task, Probe)}
     fits = [task for task in tasks if isinstance(task, Fit)]
-    return {task: encode(each) for task, each in (outputs | (_fit(fits) if fits else {})).items()}
+    outputs = {task: encode(each) for task, each in _fit(fits).items()} if fits else {}
+    probes = {task: encode(_probe(task)) for task in tasks if isinstance(task, Probe)}
+    return outputs | probes | {t: encode(_choose(t)) for t in tasks if isinstance(t, Choosing)}
+
+
+def _choose(task: Choosing) -> Choice:
+    design, roles = task.design, task.scenario.roles
+    forbidden = forbidden_pairs(task.scenario.forbidden_interactions, roles.controls)
+    confounded = design.model.confounded(roles, design.values)
+    return choose(design.sample, design.cells(roles.controls), design.reach, forbidden, confounded)
 
 
 def _probe(probe: Probe) -> Diagnosis:
@@ -99,8 +108,7 @@ class _Batch:
         )
         self._points = design.points(nuisance.features)
         self._wanted, _ = renumber(self._points.point[split.test])
-        self._pairs = sorted(first.forbidden)
-        self._proof = Proof(controls, self._pairs, self.training.seed)
+        self._proof = Proof(controls, sorted(first.forbidden), self.training.seed)
         # The within loss leaves free whatever the effects determine, and that differs from fold to
         # fold. So it is taken out of each fold's function, over all rows.
         wanted = np.arange(controls.size) if sample.fixed_effects else self._wanted
@@ -129,22 +137,35 @@ class _Batch:
 
     def output(self, fit: Fit, predictor: Predictor) -> Fitted:
         name = fit.nuisance.target
-        differences, rounding = self._proof.double_differences(predictor)
-        for pair in compress(self._pairs, differences > rounding):
-            raise ProblemError(
-                "constraint_broken",
-                f"Learner '{fit.learner.name}' let {quoted(pair)} interact in its fit of "
-                f"'{name}', which voids the constraint. Install the pinned versions of "
-                "ivstack's libraries.",
-                500,
-            )
+        differences = self._proof.check(
+            predictor, f"Learner '{fit.learner.name}', in its fit of '{name}',"
+        )
         predictions = self._cells.predict(predictor)
+        if fit.learner.bounded:
+            predictions = self._tamed(predictions, fit, predictor)
         if self._logistic:
             return Fitted(differences, expit(predictions))
         if self.training.fixed_effects:
             predictions = self._points.absorb_cells(predictions)[self._wanted]
         offset, unit = self._scale(fit.design, name)
         return Fitted(differences * unit / fit.design.scales[name][1], offset + unit * predictions)
+
+    def _tamed(self, predictions: Vector, fit: Fit, predictor: Predictor) -> Vector:
+        """A wild prediction goes back to the end of the usual range. The others stay as they are,
+        since clipping them would let forbidden pairs interact."""
+        offset, unit = self._scale(fit.design, fit.nuisance.target)
+        target = fit.design.targets[fit.nuisance.target].within
+        usual = (np.array([target.min(), target.max()]) - offset) / unit
+        margin = WILD * np.ptp(usual)
+        if (
+            self._logistic
+        ):  # Log odds, and fits less their fixed effects, have a range of their own.
+            usual = predictor.at(self.training)
+            margin += WILD * np.ptp(usual)
+        elif self.training.fixed_effects:
+            usual, margin = predictions[self._cells.trained], np.ptp(usual)
+        tame = np.clip(predictions, usual.min(), usual.max())
+        return np.where(np.abs(predictions - tame) > margin, tame, predictions)
 
     def _scale(self, design: Design, name: str) -> tuple[float, float]:
         """XGBoost works in single precision and ignores gains under 1e-6, so a target in extreme
@@ -159,7 +180,7 @@ class _Cells:
     """The cells to predict. Fitted values that training left at hand are not computed again."""
 
     def __init__(self, controls: Controls, wanted: Index, trained: Index) -> None:
-        self._size, self._wanted, self._trained = controls.size, wanted, trained
+        self._size, self._wanted, self.trained = controls.size, wanted, trained
         self._new = wanted[~np.isin(wanted, trained, kind="table")]
         self._values = cache(lambda new: controls.take(self._new if new else wanted).values)
 
@@ -167,7 +188,7 @@ class _Cells:
         if predictor.fitted is None:
             return predictor.predict(self._values(False))
         predictions = np.empty(self._size)
-        predictions[self._trained] = predictor.fitted
+        predictions[self.trained] = predictor.fitted
         if len(self._new):
             predictions[self._new] = predictor.predict(self._values(True))
         return predictions[self._wanted]

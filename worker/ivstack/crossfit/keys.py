@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ivstack.crossfit.plan import Fit, Plan, Probe, Task
+from ivstack.crossfit.plan import Choosing, Fit, Plan, Probe, Task
 
 _LIBRARIES = "ivstack numpy pandas scikit-learn scipy within-py xgboost xgboost-cpu"
 
@@ -54,6 +54,15 @@ class Keys:
         self._cells: dict[tuple[str, ...], str] = {}
 
     def __getitem__(self, task: Task) -> str:
+        if isinstance(task, Choosing):
+            design, scenario = self._design, task.scenario
+            of = design.model.confounded(scenario.roles, design.values)
+            columns = len(of.sources), *of.sources, *of.others, of.emphasis, *design.sample.clusters
+            controls, sets = (
+                self._features(scenario.roles.controls),
+                scenario.forbidden_interactions,
+            )
+            return digest(self._shared, controls, sets, design.reach, *columns)
         if isinstance(task, Probe):
             targets = [(name, self._targets[name]) for name in task.targets]
             controls = self._features(tuple(self._design.spec.controls))

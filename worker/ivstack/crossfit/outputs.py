@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import TypeAdapter
 
-from ivstack.crossfit.plan import Fit, Probe, Task
+from ivstack.balancing.search import Choice
+from ivstack.crossfit.plan import Choosing, Fit, Probe, Task
 from ivstack.diagnostics.verdict import Diagnosis
 from ivstack.numerics.arrays import Vector
 
-_DIAGNOSIS = TypeAdapter(Diagnosis)
+_DIAGNOSIS, _CHOICE = TypeAdapter(Diagnosis), TypeAdapter(Choice)
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,9 @@ class Fitted:
     """For each point of the split's test rows."""
 
 
-def encode(output: Fitted | Diagnosis) -> bytes:
+def encode(output: Fitted | Diagnosis | Choice) -> bytes:
+    if isinstance(output, Choice):
+        return _CHOICE.dump_json(output)
     if isinstance(output, Diagnosis):
         return _DIAGNOSIS.dump_json(output)
     return np.concatenate([output.double_differences, output.predictions]).astype("<f8").tobytes()
@@ -35,6 +38,10 @@ class Outputs:
 
     def fitted(self, fit: Fit) -> Fitted:
         return Fitted(*np.split(np.frombuffer(self.read(fit), "<f8"), [len(fit.forbidden)]))
+
+    def choice(self, task: Choosing) -> Choice:
+        searched = task.design.reach.controls
+        return _CHOICE.validate_json(self.read(task)) if searched else Choice([], [])
 
     def diagnosis(self, probe: Probe) -> Diagnosis:
         return _DIAGNOSIS.validate_json(self.read(probe))

@@ -1,4 +1,4 @@
-"""The fits and probes that a job needs, in steps. A plan depends only on its design."""
+"""The fits, probes and searches that a job needs, in steps. A plan depends only on its design."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -13,8 +13,8 @@ from ivstack.learners.constraints import Pairs, forbidden_pairs
 from ivstack.models.base import Nuisance
 from ivstack_schemas.learners import Learner
 
-PROBE_SECONDS = 0.1
-"""The probe sees a sample of the rows, so its time varies little."""
+PROBE_SECONDS, SEARCH_SECONDS = 0.1, 5.0
+"""They order the steps. The search cannot be split, so it goes before all but very long fits."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,15 @@ class Probe:
     """The subgroup to search in, or None for all rows."""
 
 
-Task = Fit | Probe
+@dataclass(frozen=True)
+class Choosing:
+    """The search for a scenario's balancing basis."""
+
+    design: Design
+    scenario: Scenario
+
+
+Task = Fit | Probe | Choosing
 
 
 class Plan:
@@ -57,6 +65,8 @@ class Plan:
         batches: dict[Hashable, dict[Task, float]] = {}
         for scenario in design.scenarios:
             batches[self.probe(scenario)] = {self.probe(scenario): PROBE_SECONDS}
+            if design.reach.controls:
+                batches[Choosing(design, scenario)] = {Choosing(design, scenario): SEARCH_SECONDS}
             for fit in self._every_fit(scenario):
                 controls = design.cells(fit.nuisance.features).controls
                 cost = seconds(fit.learner, controls.size, controls.columns, fit.forbidden)

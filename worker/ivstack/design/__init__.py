@@ -13,7 +13,7 @@ from ivstack.data.sample import Sample
 from ivstack.data.selection import sample_of, select
 from ivstack.data.table import Table
 from ivstack.design.absorbing import absorb
-from ivstack.design.learners import with_learners
+from ivstack.design.learners import reach_of, with_learners
 from ivstack.design.limits import check_design, check_work
 from ivstack.design.linear import Linear, Target
 from ivstack.design.scenarios import Scenario, draw_placebos, list_scenarios
@@ -21,10 +21,11 @@ from ivstack.design.screening import Screening
 from ivstack.inference.variances import Variance, variance_of
 from ivstack.language import resolve
 from ivstack.language.lineage import endogenous_controls
+from ivstack.learners.base import Reach
 from ivstack.learners.points import Points
 from ivstack.models import model_named
 from ivstack.models.base import Arm, Model
-from ivstack.numerics.arrays import Index, Mask, mean_and_spread, renumber
+from ivstack.numerics.arrays import Index, Mask, Vector, mean_and_spread, renumber
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.spec import Spec
 from ivstack_schemas.validation import parse
@@ -108,6 +109,15 @@ class Design:
         made = self.model.made_columns({name: each.residuals for name, each in known.items()})
         placebos = draw_placebos(self.sample, self.spec, self.scenarios[-1])
         return known | self.linear.partial_out({**placebos, **made})
+
+    @cached_property
+    def values(self) -> dict[str, Vector]:
+        return {name: target.values for name, target in self.targets.items()}
+
+    @cached_property
+    def reach(self) -> Reach:
+        nuisances = self.model.nuisances(self.scenarios[0].roles).values()
+        return reach_of(self.spec, {each.role for each in nuisances})
 
     @cached_property
     def scales(self) -> dict[str, tuple[float, float]]:

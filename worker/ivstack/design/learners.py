@@ -1,19 +1,20 @@
 """A job's learners: a preset listed in full, and each one named."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ivstack.data.cells import Control, describe
 from ivstack.data.naming import repeated, unused
 from ivstack.design.scenarios import further_features
 from ivstack.learners import KINDS, polynomial
+from ivstack.learners.base import Reach
 from ivstack.learners.constraints import widest_pairs
 from ivstack.models.base import Model
 from ivstack_schemas.learners import Lasso, Learner, Ridge, Spline, SplineTerms, XGBoost
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError, quoted
-from ivstack_schemas.result import STACKING, TWO_SLS
-from ivstack_schemas.spec import Spec
+from ivstack_schemas.result import BALANCED, STACKING, TWO_SLS
+from ivstack_schemas.spec import Role, Spec
 
 PUBLISHED: list[Learner] = [
     Lasso(),
@@ -32,7 +33,7 @@ def auto(columns: Sequence[Control], rows: int) -> list[Learner]:
     if small := rows <= 5000 and len(columns) <= 30:  # Here every row counts, and detail is cheap.
         trees = {"max_depth": 10, "max_bin": 128, "min_child_weight": 4, "colsample_bynode": 0.6}
     trees["early_stopping_rounds"] = 5
-    return [
+    learners: list[Learner] = [
         Lasso(degree=3 if cubic else min(degree, 2), **search),
         Ridge(degree=degree, **search),
         Spline(),
@@ -41,6 +42,7 @@ def auto(columns: Sequence[Control], rows: int) -> list[Learner]:
             name="spline_xgboost", start=SplineTerms(), learning_rate=0.2, refit=False, **trees
         ),
     ]
+    return [learner.model_copy(update={"bounded": True}) for learner in learners]
 
 
 def with_learners(model: Model, limits: Limits) -> Spec:
@@ -61,6 +63,18 @@ def with_learners(model: Model, limits: Limits) -> Spec:
     return spec.model_copy(update={"learners": learners, "learners_by_role": by_role})
 
 
+def reach_of(spec: Spec, roles: Iterable[Role]) -> Reach:
+    """What any learner of these roles can fit. It has no controls if all of them are linear."""
+    each = [(x, KINDS[x.kind].reach(x)) for role in roles for x in spec.learners_for(role)]
+    flexible = [learner for learner, reach in each if reach.order > 1 or reach.smooth]
+    return Reach(
+        order=max(reach.order for _, reach in each),
+        smooth=any(reach.smooth for _, reach in each),
+        steps=any(reach.steps for _, reach in each),
+        controls=tuple(n for n in sorted(spec.controls) if any(x.sees(n) for x in flexible)),
+    )
+
+
 def _named(entries: Sequence[Learner | str], shared: list[Learner]) -> list[Learner]:
     known = {str(learner.name): learner for learner in shared}
     for entry in entries:
@@ -71,7 +85,7 @@ def _named(entries: Sequence[Learner | str], shared: list[Learner]) -> list[Lear
                 f"Choose among: {quoted(known)}.",
             )
     learners = [known[entry] if isinstance(entry, str) else entry for entry in entries]
-    taken = [TWO_SLS, STACKING, *(learner.name for learner in learners if learner.name)]
+    taken = [TWO_SLS, BALANCED, STACKING, *(learner.name for learner in learners if learner.name)]
     if twice := repeated(taken):
         raise ProblemError(
             "invalid_request", f"The learner name {quoted(twice)} is taken. Choose another."

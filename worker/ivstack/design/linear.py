@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from ivstack.data.cells import Controls
 from ivstack.learners.points import Points
 from ivstack.learners.polynomial.least_squares import Projection
 from ivstack.learners.polynomial.terms import Dictionary
-from ivstack.numerics.arrays import Vector
+from ivstack.numerics.arrays import Matrix, Vector
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,12 @@ class Linear:
         self._owners = ["", *(controls.names[term[0][0]] for term in dictionary.terms)]
         self.slopes = [self._owners[at] for at in self._projection.kept[1:]]
         """The control behind each term that is not redundant."""
+
+    @cached_property
+    def conditioner(self) -> Matrix:
+        """It turns the linear terms into an orthonormal set."""
+        kept, factor = self._projection.kept, self._projection.factor
+        return solve_triangular(factor, np.eye(len(self._owners))[kept], trans="T")
 
     def partial_out(self, columns: Mapping[str, Vector]) -> dict[str, Target]:
         within = [self._points.absorb(values) for values in columns.values()]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ivstack.inference.variances import Variance
+from ivstack.learners.base import Reach
 from ivstack.models.base import Model
 from ivstack.thresholds import COLLAPSED, LEAST_COVERAGE
 from ivstack_schemas.problem import quoted
@@ -27,7 +28,9 @@ def row_status(row: Estimate, variance: Variance, model: Model) -> Status:
     return "identified" if strong and enough and not model.flaw(row, model.spec) else "weak"
 
 
-def verdict_of(diagnosis: Diagnosis, left: float, rows: list[Estimate], model: Model) -> Verdict:
+def verdict_of(
+    diagnosis: Diagnosis, left: float, rows: list[Estimate], model: Model, reach: Reach
+) -> Verdict:
     """`left` is the least that any of the job's own learners left, and `rows` are the headline."""
     controls, left = model.spec.controls, min(diagnosis.ratio, left)
     if left < COLLAPSED:
@@ -44,12 +47,8 @@ def verdict_of(diagnosis: Diagnosis, left: float, rows: list[Estimate], model: M
         rows, key=lambda r: (r.status != "weak", r.first_stage.least_f if r.first_stage else 0)
     )
     message = (_weak_message if row.status == "weak" else _sound_message)(row, model)
-    if any(each.poor_fit for each in rows):
-        message = (
-            "Do not rely on this estimate: the learners fit poorly. A simple spline finds enough "
-            "in what they leave of the controls to bias it. Use the default learners, or add "
-            f"better ones. Apart from that: {message[0].lower()}{message[1:]}"
-        )
+    if model.spec.controls and not reach.controls:
+        message += " The learners are linear, so the estimate rests on linear controls."
     return Verdict(status=row.status, message=message, variation_left=left)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ivstack.numerics.arrays import Index, Matrix, Vector
+from ivstack.numerics.arrays import Mask, Matrix, Rows, Vector
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,17 @@ class Moments:
     size of the instrument's noise. Row i's error then meets row j's treatment and the reverse,
     which adds to the variance (Chao, Swanson, Hausman, Newey and Woutersen 2012)."""
 
-    def take(self, rows: Index) -> Self:
+    adjusted: "Moments | None" = None
+    """The same, scaled up by the leverage of a regression that was fitted to these very rows. The
+    variance then comes from it."""
+    freedom: Vector | None = None
+    """With that, the degrees of freedom of each treatment."""
+
+    @property
+    def columns(self) -> Matrix:
+        return np.vstack([self.outcome, self.treatments, self.instruments])
+
+    def take(self, rows: Rows) -> Self:
         arrays = {k: v[..., rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **arrays)  # type: ignore[arg-type]
 
@@ -35,6 +45,11 @@ class Moments:
         """The same condition in a subgroup, which has fixed effects of its own."""
         y, d, z = map(absorb, (self.outcome[None], self.treatments, self.instruments))
         return replace(self, outcome=y[0], treatments=d, instruments=z, intercept=intercept)
+
+    def only(self, live: Mask) -> Self:
+        """With the other instruments set to zero."""
+        adjusted = self.adjusted and self.adjusted.only(live)
+        return replace(self, instruments=self.instruments * live[:, None], adjusted=adjusted)
 
     @property
     def variation(self) -> Matrix:

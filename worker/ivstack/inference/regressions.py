@@ -15,7 +15,7 @@ class Regressions:
 
     def __init__(self, data: Moments, weights: Vector, variance: Variance) -> None:
         self.variance = variance
-        columns = np.vstack([data.outcome, data.treatments, data.instruments])
+        columns = data.columns
         split = 1 + len(data.treatments)
         norms = np.sqrt(columns[split:] ** 2 @ weights)
         if data.intercept:
@@ -28,6 +28,12 @@ class Regressions:
         self.instruments: Matrix = np.dot(self.basis.T, columns[split:])
         self.coefficients: Matrix = self.targets @ self.instruments.T
         """(targets, instruments)"""
+        self.scored_targets, self.scored_instruments = self.targets, self.instruments
+        """Those from which variances come."""
+        if data.adjusted:
+            adjusted = data.adjusted.columns * np.sqrt(weights)
+            self.scored_targets = adjusted[:split]
+            self.scored_instruments = np.dot(self.basis.T, adjusted[split:])
         self._echoes = np.zeros_like(self.coefficients)
         if data.echoes is not None:
             free = max(variance.rows - variance.absorbed, 1)
@@ -41,8 +47,8 @@ class Regressions:
         """The covariance of `contrast @ coefficients`, from the residuals of that regression."""
         # A perfect fit leaves no error; the factor keeps its F finite.
         fitted = (1 - 1e-12) * contrast @ self.coefficients @ self.instruments
-        errors = contrast @ self.targets - fitted
-        plain = self.variance.of_sums(self.instruments * errors, len(self.instruments))
+        errors = contrast @ self.scored_targets - fitted
+        plain = self.variance.of_sums(self.scored_instruments * errors, len(self.instruments))
         return plain + np.outer(self.echo(contrast), self.echo(contrast))
 
     def slopes(self, contrast: Vector, covariance: Matrix) -> tuple[Vector, Vector]:
@@ -55,7 +61,9 @@ class Regressions:
         """The covariance of `coefficients`, (targets, targets, instruments, instruments). A
         contrast of it holds under the null that the instruments do not predict that contrast."""
         targets, count = len(self.targets), len(self.instruments)
-        scores = (self.targets[:, None] * self.instruments).reshape(targets * count, -1)
+        scores = (self.scored_targets[:, None] * self.scored_instruments).reshape(
+            targets * count, -1
+        )
         joint = self.variance.of_sums(scores, slopes=0) + np.outer(self._echoes, self._echoes)
         return joint.reshape(targets, count, targets, count).swapaxes(1, 2).copy()
 

@@ -13,5 +13,7 @@ class Score:
     influence: Matrix
     """The weight of each row in each estimate, (treatments, rows)."""
     errors: Vector
+    parts: Matrix
+    """Each row's part in that, from which the variance comes. It may allow for leverage."""
     echo: Vector
     """Its square adds to each estimate's variance: see `Moments.echoes`."""

@@ -5,7 +5,7 @@ from scipy.linalg import null_space
 
 from ivstack.inference.regressions import Regressions
 from ivstack.inference.score import Score
-from ivstack.numerics.arrays import whitener
+from ivstack.numerics.arrays import Matrix, whitener
 
 
 def two_stage(form: Regressions) -> Score | None:
@@ -14,18 +14,25 @@ def two_stage(form: Regressions) -> Score | None:
     rounding = 1e-5 * np.linalg.norm(form.targets[1:], axis=1)
     if not whitener(first @ first.T, rounding).shape[1] == len(first) <= first.shape[1]:
         return None
-    norms = np.linalg.norm(first, axis=1)[:, None]
-    solver = np.linalg.pinv((first / norms).T) / norms
-    contrast = np.r_[1, -(estimates := solver @ outcome)]
+    inverse = solver(first)
+    contrast = np.r_[1, -(estimates := inverse @ outcome)]
     # With a single row, np.dot is far quicker than @.
-    influence, errors = np.dot(solver, form.instruments), np.dot(contrast, form.targets)
-    return Score(estimates, influence, errors, solver @ form.echo(contrast))
+    influence, errors = np.dot(inverse, form.instruments), np.dot(contrast, form.scored_targets)
+    parts = np.dot(inverse, form.scored_instruments) * errors
+    return Score(estimates, influence, errors, parts, inverse @ form.echo(contrast))
+
+
+def solver(first_stages: Matrix) -> Matrix:
+    """It turns the outcome's slopes on orthonormal instruments into the estimates."""
+    norms = np.linalg.norm(first_stages, axis=1, keepdims=True)
+    norms[norms == 0] = 1
+    return np.linalg.pinv((first_stages / norms).T) / norms
 
 
 def hansen_j(form: Regressions, score: Score) -> float | None:
     """The efficient GMM objective at its minimum, weighted by the 2SLS residuals."""
     outcome, first = form.coefficients[0], form.coefficients[1:]
-    weighting = whitener(form.variance.meat(form.instruments * score.errors))
+    weighting = whitener(form.variance.meat(form.scored_instruments * score.errors))
     if weighting.shape[1] < len(outcome):
         return None
     first = first / np.linalg.norm(first, axis=1)[:, None]

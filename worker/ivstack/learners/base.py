@@ -69,6 +69,17 @@ class Predictor:
         return self.predict(training.controls.values) if self.fitted is None else self.fitted
 
 
+@dataclass(frozen=True)
+class Reach:
+    """The functions that some learners can fit, beyond linear ones."""
+
+    order: int
+    """The most factors in a product."""
+    smooth: bool = False
+    steps: bool = False
+    controls: tuple[str, ...] = ()
+
+
 class Kind(Protocol):
     """A module of `ivstack.learners`. `learner` is one of its spec classes, and `columns` are the
     controls that it sees."""
@@ -82,6 +93,9 @@ class Kind(Protocol):
         self, learner: Any, rows: float, columns: Sequence[Control], forbidden: Pairs
     ) -> float:
         """Roughly how long one fit takes on one core, if none of the rows repeats."""
+
+    def reach(self, learner: Any) -> Reach:
+        """What it can fit. The balancing basis goes no further than a job's learners."""
 
     def batch(self, learner: Any) -> Hashable | None:
         """Fits on the same rows share a step if this is equal for them, and is not None."""

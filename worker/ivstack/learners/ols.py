@@ -12,6 +12,7 @@ from ivstack_schemas.learners import Ols
 with_defaults = polynomial.with_degree
 seconds = polynomial.gram_seconds
 batch = polynomial.by_dictionary
+reach = polynomial.reach
 
 
 def fit(training: Training, requests: Sequence[tuple[Ols, Vector]]) -> Iterator[Predictor]:

@@ -22,6 +22,7 @@ FINAL = {"tol": 1e-8, "max_iter": 10_000}
 
 with_defaults = polynomial.with_degree
 batch = polynomial.by_dictionary
+reach = polynomial.reach
 
 
 def seconds(learner: Penalized, rows: float, columns: Sequence[Control], forbidden: Pairs) -> float:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from ivstack.data.cells import Control
 from ivstack.learners import logistic, polynomial
-from ivstack.learners.base import Predictor, Training
+from ivstack.learners.base import Predictor, Reach, Training
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.curves import Curves
 from ivstack.learners.polynomial.search import Search
@@ -45,6 +45,10 @@ def seconds(
 ) -> float:
     width = 2 * len(columns) + _terms(learner, columns, forbidden, 10_000)
     return rows * width * (1e-8 + 1e-11 * width) + 1e-9 * width**3
+
+
+def reach(learner: SplineTerms) -> Reach:
+    return Reach(2 if learner.products else 1, smooth=True)
 
 
 def batch(learner: SplineTerms) -> Hashable:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ivstack.data.cells import Control
 from ivstack.learners import logistic, ols, spline
-from ivstack.learners.base import Predictor, Training
+from ivstack.learners.base import Predictor, Reach, Training
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.growing import PILOT, features, grow
 from ivstack.numerics.arrays import Vector
@@ -29,6 +29,10 @@ def seconds(
     trees = learner.rounds if isinstance(learner, XGBoost) else learner.trees
     nodes = min(2**learner.max_depth, rows)
     return trees * (len(columns) + 4) * (4e-10 * rows * learner.max_depth + 5e-7 * nodes)
+
+
+def reach(learner: Trees) -> Reach:
+    return Reach(learner.max_depth, smooth=True, steps=True)
 
 
 def batch(learner: XGBoost | RandomForest) -> Hashable | None:

@@ -7,10 +7,13 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from ivstack.balancing import regression
+from ivstack.balancing.basis import Basis
+from ivstack.balancing.search import Confounded
 from ivstack.data.fixed_effects import Grouping
 from ivstack.data.sample import Sample
 from ivstack.inference.moments import Moments
-from ivstack.numerics.arrays import Index, Vector
+from ivstack.numerics.arrays import Index, Rows, Vector
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Estimate
 from ivstack_schemas.spec import TRIM, Role, Spec, Stacking
@@ -95,6 +98,24 @@ class Model(ABC):
     @abstractmethod
     def moments(self, roles: Roles, values: Columns, residuals: Columns) -> Moments:
         """`values` are the columns, and `residuals` each nuisance's target less its prediction."""
+
+    def confounded(self, roles: Roles, values: Columns) -> Confounded:
+        """The columns for which the balancing basis is chosen."""
+        sources = roles.instruments or roles.treatments
+        others = [name for name in (*roles.treatments, roles.outcome) if name not in sources]
+        return Confounded([values[name] for name in sources], [values[name] for name in others])
+
+    def balanced(
+        self, basis: Basis, rows: Rows, roles: Roles, values: Columns, residuals: Columns
+    ) -> Moments:
+        """Its moments in these `rows`, with the basis taken out. `residuals` are the stack's."""
+        # The basis takes the place of every mean that is given the controls alone.
+        raw = {
+            name: values[each.target] if each.features == roles.controls else residuals[name]
+            for name, each in self.nuisances(roles).items()
+        }
+        own, stack = (self.moments(roles, values, each).take(rows) for each in (raw, residuals))
+        return regression.balanced(basis, own, stack)
 
     @classmethod
     def check(cls, spec: Spec) -> None:

@@ -11,6 +11,7 @@ Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
 Index = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+Rows = Index | slice
 
 REDUNDANT = 1e-11
 """The share of a column's variance that a Gram matrix can still tell from none."""

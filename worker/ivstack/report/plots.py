@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ivstack.tables.layout import estimator_name
+from ivstack.tables.layout import estimator_name, in_order
 from ivstack.tables.numbers import percent
 from ivstack_schemas.result import (
     STACKING,
@@ -36,6 +36,7 @@ def by_level(groups: Groups, treatment: str) -> str:
 
 def forest(rows: list[Estimate], labels: list[str] | None = None) -> str:
     """Each row's interval against that of 2SLS, if there is one."""
+    rows, headline = rows if labels else in_order(rows), leading(rows)
     labels = labels or [estimator_name(row.estimator) for row in rows]
     figure, axes = _axes(labels, [row.poor_fit for row in rows])
     spans = {
@@ -56,7 +57,7 @@ def forest(rows: list[Estimate], labels: list[str] | None = None) -> str:
         if row.estimator == TWO_SLS:
             axes.axvspan(low, high, color="#000", alpha=0.06, linewidth=0)
             axes.axvline(estimate, color="#555", linewidth=0.8, linestyle="--")
-        fill, width = "white" if row.poor_fit else colour, 2.6 if row.estimator == STACKING else 1.3
+        fill, width = "white" if row.poor_fit else colour, 2.6 if row in headline else 1.3
         axes.hlines(at, low, high, colour, ":" if row.poor_fit else "-", linewidth=width)
         axes.plot(
             estimate, at, _MARKERS[row.status], color=colour, markerfacecolor=fill, markersize=6

@@ -7,7 +7,7 @@ import numpy as np
 from ivstack.analyses.subgroups import group_cautions
 from ivstack.crossfit.keys import versions
 from ivstack.crossfit.outputs import Outputs
-from ivstack.crossfit.plan import Plan
+from ivstack.crossfit.plan import Choosing, Plan
 from ivstack.crossfit.residuals import CrossFit
 from ivstack.design import Design
 from ivstack.inference.regressions import Regressions
@@ -24,7 +24,13 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
     probes = [outputs.diagnosis(plan.probe(posted, at)) for at in range(len(sample.by_values))]
     levels = {posted: Levels(design, probes)} if probes else {}
     analysts = {
-        each: Analyst(design, each, outputs.diagnosis(plan.probe(each)), levels.get(each))
+        each: Analyst(
+            design,
+            each,
+            outputs.diagnosis(plan.probe(each)),
+            outputs.choice(Choosing(design, each)),
+            levels.get(each),
+        )
         for each in dict.fromkeys(design.scenarios)
     }
     for repetition in range(spec.repetitions):

@@ -2,36 +2,42 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ivstack.balancing.search import Choice
 from ivstack.crossfit.residuals import Stacked
 from ivstack.design import Design
 from ivstack.design.scenarios import Scenario
 from ivstack.diagnostics.verdict import Diagnosis, verdict_of
 from ivstack.inference.moments import Moments
-from ivstack.inference.score import Score
 from ivstack.numerics.arrays import Vector
+from ivstack.results.balanced import Balancer
 from ivstack.results.levels import Levels
 from ivstack.results.nuisances import NuisanceLog
-from ivstack.results.quality import Yardstick, mark_poor_fits, measure_stack
 from ivstack.results.rows import Estimator
 from ivstack.results.stage import Stage, collapse
-from ivstack_schemas.result import STACKING, TWO_SLS, leading
+from ivstack_schemas.result import BALANCED, STACKING, TWO_SLS, leading
 
 
 class Analyst:
     """Takes the repetitions one at a time, so that only one's residuals are in memory."""
 
     def __init__(
-        self, design: Design, scenario: Scenario, diagnosis: Diagnosis, levels: Levels | None
+        self,
+        design: Design,
+        scenario: Scenario,
+        diagnosis: Diagnosis,
+        choice: Choice,
+        levels: Levels | None,
     ) -> None:
-        self._design, self._scenario, self._diagnosis = design, scenario, diagnosis
+        self._design, self._roles, self._diagnosis = design, scenario.roles, diagnosis
         self._stage, self._levels = Stage(design), levels
+        self._balancer = Balancer(design, scenario, choice)
         self._log, self._treatments = NuisanceLog(design, scenario.roles), 0 * design.sample.weights
         self._first: Moments | None = None
-        self._yardstick: Yardstick | None = None
         roles = scenario.roles
         if scenario.instrument == "observed":
             roles = replace(roles, instruments=design.screening.instruments)
@@ -41,48 +47,53 @@ class Analyst:
             self._solve(linear, roles.regression(left))
 
     def add(self, stacks: dict[str, Stacked]) -> None:
-        design, roles = self._design, self._scenario.roles
+        model, roles, values = self._design.model, self._roles, self._design.values
         by_estimator: dict[str, dict[str, Vector]] = defaultdict(dict)
         for name, stacked in stacks.items():
             for estimator, residual in stacked.residuals.items():
                 by_estimator[estimator][name] = residual
         self._log.add(stacks, by_estimator)
-        values = {name: target.values for name, target in design.targets.items()}
-        names = design.model.instrument_names(roles), roles.instruments or roles.treatments
-        for estimator, left in by_estimator.items():
+        instruments, sources = model.instrument_names(roles), roles.instruments or roles.treatments
+        stack = model.moments(roles, values, by_estimator[STACKING])
+        self._first, self._treatments = self._first or stack, self._treatments + stack.treatments[0]
+        balance = partial(self._balancer.moments, residuals=by_estimator[STACKING])
+        self._stage.add(
+            headline := Estimator(BALANCED, instruments, sources), whole := balance(None)
+        )
+        if self._levels:
+            self._levels.add(headline, stack, balance)
+        if whole and whole.adjusted:
+            self._log.note(
+                BALANCED, dict(zip(instruments or sources, whole.adjusted.variation, strict=True))
+            )
+        for name, left in by_estimator.items():
             if len(left) == len(stacks):
-                moments = design.model.moments(roles, values, left)
-                score = self._solve(Estimator(estimator, *names), moments)
-                if estimator == STACKING:
-                    self._treatments += moments.treatments[0]
-                    if score and not self._first:
-                        self._yardstick = measure_stack(
-                            design, self._scenario, left, moments, score
-                        )
-                    self._first = self._first or moments
+                moments = stack if name == STACKING else model.moments(roles, values, left)
+                self._solve(Estimator(name, instruments, sources), moments)
 
     @property
     def missed(self) -> float:
-        """The share of the stack's residual of the source that the probe explained."""
-        left = np.median(self._log.ratios.get(STACKING, self._diagnosis.ratio))
+        """The share of what the headline leaves of the source that the probe explained."""
+        ratios = self._log.ratios
+        left = np.median(ratios.get(BALANCED, ratios.get(STACKING, self._diagnosis.ratio)))
         return 1 - self._diagnosis.ratio / max(float(left), 1e-12)
 
     def finish(self) -> dict[str, Any]:
         """The fields of its `Analysis`, and those that only the posted job reports."""
         rows, model = self._stage.rows(), self._design.model
-        mark_poor_fits(rows, self._log.errors(), self._yardstick)
         left = min((float(np.median(ratios)) for ratios in self._log.ratios.values()), default=1)
-        verdict = verdict_of(self._diagnosis, left, headline := leading(rows), model)
+        verdict = verdict_of(
+            self._diagnosis, left, headline := leading(rows), model, self._design.reach
+        )
         if verdict.status == "collapsed":
             collapse(rows)
             headline = []
         assert self._first
-        found = {"verdict": verdict, "estimates": rows, "headline": headline or None}
-        return (
-            found | self._log.sections() | model.sections(self._first, self._treatments, headline)
-        )
+        sections = self._log.sections() | model.sections(self._first, self._treatments, headline)
+        sections["constraint_checks"] += self._balancer.constraint_checks()
+        return sections | {"verdict": verdict, "estimates": rows, "headline": headline or None}
 
-    def _solve(self, estimator: Estimator, moments: Moments) -> Score | None:
+    def _solve(self, estimator: Estimator, moments: Moments) -> None:
+        self._stage.add(estimator, moments)
         if self._levels:
             self._levels.add(estimator, moments)
-        return self._stage.add(estimator, moments)

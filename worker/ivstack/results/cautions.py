@@ -25,9 +25,7 @@ def cautions(design: Design, result: Result, missed: float) -> Iterator[str]:
         yield f"With only {result.clusters} clusters, the standard errors may be too small."
     if not headline:
         return
-    if any(row.poor_fit for row in headline):
-        yield "The learners fit poorly, so the headline may be biased. Add a more flexible learner."
-    elif missed > MISSED:
+    if missed > MISSED and not design.reach.steps:
         yield (
             f"The learners leave much of the {design.model.source} that the controls can "
             "explain, which can bias the estimate. Add a more flexible learner."

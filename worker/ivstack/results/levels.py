@@ -1,6 +1,6 @@
 """The result's `groups`: the final stage in each level of the spec's `by`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from ivstack.inference.moments import Moments
 from ivstack.results.rows import Estimator
 from ivstack.results.stage import Stage, collapse
 from ivstack.thresholds import COLLAPSED
-from ivstack_schemas.result import STACKING, Analysis, Groups, Level
+from ivstack_schemas.result import BALANCED, Analysis, Groups, Level
+
+Own = Callable[[Subgroup], Moments | None]
 
 
 class Levels:
@@ -23,25 +25,32 @@ class Levels:
         self._p_values: list[float] = []
         self.confounded = False
 
-    def add(self, estimator: Estimator, moments: Moments) -> None:
-        scores = [stage.add(estimator, moments) for stage in self._stages]
-        if estimator.name != STACKING:
-            return
-        if not (self._design.knows_levels or self._p_values):
-            self.confounded = are_confounded(self._parts, moments)
-        tested = [
-            (part.rows, score, part.variance.std_errors(score))
-            for part, score, collapsed in zip(self._parts, scores, self._collapsed, strict=True)
-            if score and not collapsed
-        ]
-        self._p_values.append(equality_test(tested, self._design.variance))
+    def add(self, estimator: Estimator, moments: Moments, own: Own | None = None) -> None:
+        """`moments` are those of the whole sample. `own` gives a subgroup's instead, if it can."""
+        for part, stage in zip(self._parts, self._stages, strict=True):
+            if part.can_estimate(len(moments.instruments), estimator.sources):
+                found = (own(part) if own else None) or part.take(moments)
+                stage.add(estimator, part.pruned(found, estimator.instruments, estimator.sources))
+            else:
+                stage.add(estimator, None)
+        if estimator.name == BALANCED:
+            if not (self._design.knows_levels or self._p_values):
+                self.confounded = are_confounded(self._parts, moments)
+            tested = [
+                (part.rows, stage.balanced, stage.latest_errors)
+                for part, stage, collapsed in zip(
+                    self._parts, self._stages, self._collapsed, strict=True
+                )
+                if stage.balanced and not collapsed
+            ]
+            self._p_values.append(equality_test(tested, self._design.variance))
 
     def finish(self, main: Analysis) -> Groups:
         collapsed, levels = main.verdict.status == "collapsed", []
         for at, value in enumerate(self._design.sample.by_values):
             rows, own = self._stages[at].rows(), self._parts[at].variance
             for row, overall in zip(rows, main.estimates, strict=True):
-                row.poor_fit = overall.poor_fit or self.confounded
+                row.poor_fit |= overall.poor_fit or self.confounded
             if collapsed or self._collapsed[at]:
                 collapse(rows)
             levels.append(

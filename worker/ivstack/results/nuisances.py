@@ -10,7 +10,7 @@ from ivstack.crossfit.residuals import Stacked
 from ivstack.design import Design
 from ivstack.models.base import Columns, Roles
 from ivstack.numerics.arrays import Matrix, Vector, mean_and_spread, whitener
-from ivstack_schemas.result import STACKING, TWO_SLS, ConstraintCheck, LearnerFit, NuisanceFit
+from ivstack_schemas.result import STACKING, ConstraintCheck, LearnerFit, NuisanceFit
 
 
 class NuisanceLog:
@@ -24,11 +24,6 @@ class NuisanceLog:
         """By estimator: the least share of the linear fit's residual variance that it left, over
         all linear combinations of the identifying columns."""
         left = {name: target.residuals for name, target in design.targets.items()}
-        free, slopes = max(design.sample.size - design.variance.absorbed, 1), design.linear.slopes
-        out_of_fold = (free + len(slopes)) / max(free - len(slopes), 1)
-        for name in self._nuisances.keys() & left.keys():
-            error = np.average(left[name] ** 2, weights=design.sample.weights)
-            self._errors[name, TWO_SLS].append(out_of_fold * error)
         self._scale = whitener(self._gram(left)) if self._identifying else None
 
     def add(self, stacks: Mapping[str, Stacked], by_estimator: Mapping[str, Columns]) -> None:
@@ -40,13 +35,13 @@ class NuisanceLog:
             for key, difference in stacked.double_differences.items():
                 self._differences[key] = max(self._differences[key], difference)
         for estimator, own in by_estimator.items():
-            if self._scale is not None and own.keys() >= {*self._identifying}:
-                shares = np.linalg.eigvalsh(self._scale.T @ self._gram(own) @ self._scale)
-                self.ratios[estimator].append(max(shares.min(initial=1), 0))
+            self.note(estimator, own)
 
-    def errors(self) -> dict[tuple[str, str], float]:
-        """The mean squared errors, by nuisance and estimator."""
-        return {key: float(np.mean(each)) for key, each in self._errors.items()}
+    def note(self, estimator: str, residuals: Columns) -> None:
+        """Adds to `ratios`, if the estimator has left residuals of all the identifying columns."""
+        if self._scale is not None and residuals.keys() >= {*self._identifying}:
+            shares = np.linalg.eigvalsh(self._scale.T @ self._gram(residuals) @ self._scale)
+            self.ratios[estimator].append(max(shares.min(initial=1), 0))
 
     def sections(self) -> dict[str, Any]:
         checks = [

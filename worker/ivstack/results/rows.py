@@ -16,6 +16,7 @@ from ivstack.inference.score import Score
 from ivstack.inference.strength import strength
 from ivstack.inference.two_stage import hansen_j, two_stage
 from ivstack.inference.variances import Variance
+from ivstack.inference.variances.robust import t_interval, t_test
 from ivstack.numerics.arrays import Vector
 from ivstack.thresholds import UNITS_PER_INSTRUMENT
 from ivstack_schemas.result import Estimate, FirstStage
@@ -36,6 +37,7 @@ class Estimator:
         unknown = self._slopes(*np.full((2, len(self.instruments)), np.nan))
         stage = dict.fromkeys(FirstStage.model_fields) | unknown
         found = dict.fromkeys(["estimate", "std_error", "support", "robustness_value"], np.nan)
+        found["degrees_of_freedom"] = np.nan
         return found | {
             "first_stage": stage if self.instruments else None,
             "reduced_form": unknown if self.instruments else None,
@@ -49,12 +51,15 @@ class Estimator:
         form, details = Regressions(moments, weights, variance), moments.details(weights)
         findings = [self.undefined() | details for _ in moments.treatments]
         if score := two_stage(form):
-            errors = variance.std_errors(score)
+            errors, freedom = variance.std_errors(score), moments.freedom
             for at, influence in enumerate(score.influence):
                 sensitivity = moments.sensitivity(weights) or of_reduced_form(form, influence)
                 findings[at] |= {
                     "estimate": score.estimates[at],
                     "std_error": errors[at],
+                    "degrees_of_freedom": variance.degrees_of_freedom
+                    if freedom is None
+                    else freedom[at],
                     "support": variance.support(moments.reliance(influence, weights)),
                     "robustness_value": robustness_value(*sensitivity),
                 }
@@ -91,7 +96,7 @@ class Estimator:
         return {"coefficients": slopes}
 
 
-def pooled_row(findings: Sequence[Finding], variance: Variance, level: float) -> Estimate:
+def pooled_row(findings: Sequence[Finding], level: float) -> Estimate:
     """Its status is `weak` until the final stage has judged it."""
     spans = majority([each["anderson_rubin"] for each in findings])
     row = pool([each | {"anderson_rubin": None} for each in findings])
@@ -101,6 +106,7 @@ def pooled_row(findings: Sequence[Finding], variance: Variance, level: float) ->
         row["overidentification"] = None
     if test := row["overidentification"]:
         test["p_value"] = chdtrc(test["degrees_of_freedom"], test["statistic"])
-    row["p_value"], lower, upper = variance.test(row["estimate"], row["std_error"], level)
+    t = row["estimate"], row["std_error"], row["degrees_of_freedom"]
+    row["p_value"], (lower, upper) = t_test(*t), t_interval(*t, level)
     row |= {"confidence_interval": {"lower": lower, "upper": upper}, "repetitions": findings}
     return Estimate(**row, status="weak")

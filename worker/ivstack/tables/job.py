@@ -4,9 +4,18 @@ from collections.abc import Sequence
 
 from ivstack.tables import notes
 from ivstack.tables.cells import SET, cells_of, some_of
-from ivstack.tables.layout import Cell, Exhibit, Panel, Sheet, estimator_name, single
+from ivstack.tables.layout import (
+    Cell,
+    Exhibit,
+    Panel,
+    Sheet,
+    estimator_name,
+    in_order,
+    main_rows,
+    single,
+)
 from ivstack.tables.numbers import percent
-from ivstack_schemas.result import STACKING, TWO_SLS, Analysis, Estimate, Groups, Result, leading
+from ivstack_schemas.result import STACKING, Analysis, Estimate, Groups, Result
 from ivstack_schemas.spec import Spec
 
 
@@ -36,7 +45,11 @@ def sheet(spec: Spec, result: Result) -> Sheet:
 
 def by_estimator(title: str, treatment: str, sides: Sequence[tuple[str, Analysis]]) -> Exhibit:
     cells = [
-        {row.estimator: _summary(row) for row in analysis.estimates if row.treatment == treatment}
+        {
+            row.estimator: _summary(row)
+            for row in in_order(analysis.estimates)
+            if row.treatment == treatment
+        }
         for _, analysis in sides
     ]
     headings = list(cells[0][STACKING])
@@ -63,17 +76,13 @@ def by_level(groups: Groups, treatment: str) -> Exhibit:
 def tests(spec: Spec, result: Result) -> Exhibit:
     """Each estimator's confidence sets and tests."""
     lines, shown = {}, ["Interval", "p", SET, "Reduced form", "Rows clipped"]
-    for row in result.estimates:
+    for row in in_order(result.estimates):
         name = estimator_name(row.estimator) + (f", {row.treatment}" if spec.treatments[1:] else "")
         lines[name] = some_of(row, *shown, "Over-identification p")
     headings = list(dict.fromkeys(heading for cells in lines.values() for heading in cells))
     rows = [(name, [cells.get(h, Cell()) for h in headings]) for name, cells in lines.items()]
     title = f"The job's {percent(result.confidence_level)} confidence sets and tests"
     return Exhibit(title, "Estimator", [single(*headings)], [Panel("", rows)])
-
-
-def main_rows(rows: Sequence[Estimate]) -> list[Estimate]:
-    return [row for row in rows if row.estimator == TWO_SLS] + leading(rows)
 
 
 def _summary(row: Estimate) -> dict[str, Cell]:

@@ -1,10 +1,11 @@
 """The one layout of tables, which every format renders."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from ivstack.tables.numbers import number, with_error
-from ivstack_schemas.result import STACKING, TWO_SLS, Estimate
+from ivstack_schemas.result import BALANCED, STACKING, TWO_SLS, Estimate, leading
 
 Mark = Literal["weak", "collapsed", "poor fit"]
 Span = tuple[str, int]
@@ -67,7 +68,17 @@ class Sheet:
 
 
 def estimator_name(estimator: str) -> str:
-    return {TWO_SLS: "2SLS", STACKING: "Stacking"}.get(estimator, estimator)
+    return {TWO_SLS: "2SLS", BALANCED: "Balanced", STACKING: "Stacking"}.get(estimator, estimator)
+
+
+def main_rows(rows: Sequence[Estimate]) -> list[Estimate]:
+    return [row for row in rows if row.estimator == TWO_SLS] + leading(rows)
+
+
+def in_order(rows: Sequence[Estimate]) -> list[Estimate]:
+    """2SLS and the headline come first."""
+    main = main_rows(rows)
+    return main + [row for row in rows if not any(row is each for each in main)]
 
 
 def marks(row: Estimate) -> tuple[Mark, ...]:

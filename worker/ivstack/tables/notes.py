@@ -97,8 +97,8 @@ def doubts(result: Result) -> list[str]:
 def anderson_rubin(result: Result) -> list[str]:
     """The sets to report in place of weak estimates."""
     return [
-        f"The stack's {percent(result.confidence_level)} Anderson-Rubin set for {row.treatment}: "
-        f"{confidence_set(row.anderson_rubin)}."
+        f"The headline's {percent(result.confidence_level)} Anderson-Rubin set for "
+        f"{row.treatment}: {confidence_set(row.anderson_rubin)}."
         for row in result.headline or []
         if row.first_stage and result.verdict.status == "weak"
     ]

@@ -9,7 +9,6 @@ from math import inf
 from ivstack.inference.variances.robust import t_test
 from ivstack.tables import notes
 from ivstack.tables.cells import SET, cells_of, p_cell
-from ivstack.tables.job import main_rows
 from ivstack.tables.layout import (
     Cell,
     Exhibit,
@@ -18,6 +17,7 @@ from ivstack.tables.layout import (
     Row,
     Sheet,
     estimator_name,
+    main_rows,
     marks,
     single,
 )
@@ -31,7 +31,7 @@ STARS = {"*": 0.1, "**": 0.05, "***": 0.01}
 MOST_INSTRUMENTS = 5
 """Beyond these, a job's first stage is shown by its F alone."""
 
-_PANELS = ["OLS", "First stage", "Reduced form", "2SLS", "Stacking"]
+_PANELS = ["OLS", "First stage", "Reduced form", "2SLS", "Balanced", "Stacking"]
 
 
 def sheet(jobs: Sequence[Job], options: TableOptions) -> Sheet:
@@ -107,7 +107,10 @@ class _Column:
                     if row.status == "weak" and row.first_stage:
                         cells[f"{name}: Anderson-Rubin set"] = cells_of(row)[SET]
             cells["All equal, p"] = p_cell(groups.p_value)
-            yield f"Stacking, by {self.label(groups.column)}", cells
+            yield (
+                f"{estimator_name(self._rows[-1].estimator)}, by {self.label(groups.column)}",
+                cells,
+            )
 
     def counts(self) -> Iterator[tuple[str, Cell]]:
         yield "Rows", Cell.count(self.result.rows_used)

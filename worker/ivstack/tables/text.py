@@ -13,7 +13,7 @@ from rich.text import Text
 from ivstack.tables import job, notes
 from ivstack.tables.layout import Cell, Exhibit, Panel, Sheet, estimator_name, single
 from ivstack.tables.numbers import confidence_set, percent
-from ivstack_schemas.result import STACKING, Analysis, Result, leading
+from ivstack_schemas.result import Analysis, Result, leading
 from ivstack_schemas.spec import Spec
 
 _COLOURS = {"identified": "green", "weak": "yellow", "collapsed": "red", "poor fit": "yellow"}
@@ -38,10 +38,12 @@ def show_result(spec: Spec, result: Result, console: Console) -> None:
         console.print(Text.assemble((f"{title}: ", "bold"), (verdict, f"bold {colour}")))
         console.print(_printable(analysis.verdict.message))
         for row in leading(analysis.estimates):
-            console.print(_table(_with_status(analysis, row.treatment)))
+            console.print(
+                _table(_with_status(analysis, row.treatment), bold=estimator_name(row.estimator))
+            )
             if analysis.verdict.status != "collapsed" and row.first_stage:
                 level, spans = percent(result.confidence_level), confidence_set(row.anderson_rubin)
-                console.print(f"The stack's {level} Anderson-Rubin set: {spans}\n")
+                console.print(f"The headline's {level} Anderson-Rubin set: {spans}\n")
         if analysis is result and result.groups:
             for name in spec.treatments:
                 table = job.by_level(result.groups, name)
@@ -83,7 +85,7 @@ def _with_status(analysis: Analysis, treatment: str) -> Exhibit:
     return Exhibit("", f"Effect of {treatment}", header, [Panel("", rows)])
 
 
-def _table(table: Exhibit, gap: str = " ") -> rich.table.Table:
+def _table(table: Exhibit, gap: str = " ", bold: str | None = None) -> rich.table.Table:
     drawn = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     drawn.add_column(_printable(table.corner), overflow="fold")
     for column in table.headings():
@@ -96,7 +98,7 @@ def _table(table: Exhibit, gap: str = " ") -> rich.table.Table:
             drawn.add_row(
                 _printable(f"  {name}" if panel.title else name),
                 *(_cell(cell, gap) for cell in line),
-                style="bold" if name == estimator_name(STACKING) else None,
+                style="bold" if name == bold else None,
             )
         drawn.add_section()
     return drawn

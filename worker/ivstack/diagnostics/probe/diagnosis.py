@@ -8,14 +8,16 @@ import numpy as np
 from ivstack.data.cells import Cells, Controls
 from ivstack.data.folds import can_train, draw_folds
 from ivstack.data.sample import Sample
-from ivstack.diagnostics.fit import explain
+from ivstack.data.subsample import draw_rows
 from ivstack.diagnostics.probe.rebuild import Rebuilder, Rebuilt
-from ivstack.diagnostics.subsample import draw_rows
 from ivstack.diagnostics.verdict import Diagnosis
+from ivstack.learners import spline
+from ivstack.learners.base import Training
 from ivstack.learners.constraints import forbidden_pairs
 from ivstack.numerics.absorption import Absorber
-from ivstack.numerics.arrays import Index, Mask, Vector
-from ivstack.thresholds import COLLAPSED, CONFIRMED, MOST_TRIES
+from ivstack.numerics.arrays import Index, Mask, Vector, mean_and_spread
+from ivstack.thresholds import COLLAPSED, CONFIRMED, MOST_TRIES, PROBE_ROWS
+from ivstack_schemas.learners import SplineTerms
 
 HELD_OUT_FOLDS = 3
 Sets = Sequence[Sequence[str]]
@@ -31,7 +33,7 @@ def diagnose(
     inside: Mask | None = None,
 ) -> Diagnosis:
     """Within the rows `inside`, a column that is linear in the controls has collapsed too."""
-    rows = draw_rows(sample, seed, inside)
+    rows = draw_rows(sample, PROBE_ROWS, seed, inside)
     if not can_train(rows, sample.units):
         return Diagnosis(ratio=1, collapsed=[], controls=[], cure=[])
     unit = np.arange(len(rows)) if sample.units is None else sample.units[rows]
@@ -40,8 +42,9 @@ def diagnose(
     absorber = Absorber(effects, np.ones(len(rows))) if effects else None
     dummies = [name for name in instruments if name not in sample.values]
     if len(dummies) > MOST_TRIES:  # Of a category's many, those that the controls tell most about.
-        pairs = forbidden_pairs(forbidden, sampled.names)
-        told = explain(sample, cells, pairs, rows, [instruments[name] for name in dummies])[1]
+        pairs, weights = forbidden_pairs(forbidden, sampled.names), sample.weights[rows]
+        training = Training(sampled, pairs, np.arange(len(rows)), weights, unit, [0], effects)
+        told = _predictability(training, [instruments[name][rows] for name in dummies])
         passed = {dummies[at] for at in np.argsort(-told)[MOST_TRIES:]}
         instruments = {name: values for name, values in instruments.items() if name not in passed}
     ratios, collapsed = [], []
@@ -66,6 +69,16 @@ def diagnose(
         collapsed=collapsed,
         controls=sorted(culprits or suspects),
         cure=cure if collapsed and cure else [],
+    )
+
+
+def _predictability(training: Training, columns: Sequence[Vector]) -> Vector:
+    """Each column's variance, over what a spline leaves of it in cross-validation."""
+    weights, targets = training.weights, [training.points.absorb(each) for each in columns]
+    terms = spline.sized(SplineTerms(), len(weights), training.controls.columns)
+    errors = [error for _, error in spline.smooth(training, terms, targets)]
+    return np.array([mean_and_spread(y, weights)[1] ** 2 for y in targets]) / np.maximum(
+        errors, 1e-300
     )
 
 

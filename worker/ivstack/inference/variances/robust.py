@@ -17,6 +17,11 @@ def t_test(estimate: float, error: float, freedom: float) -> float:
     return 2 * stdtr(freedom, -abs(estimate / error)) if error else np.nan
 
 
+def t_interval(estimate: float, error: float, freedom: float, level: float) -> tuple[float, float]:
+    margin = stdtrit(freedom, (1 + level) / 2) * error
+    return estimate - margin, estimate + margin
+
+
 @dataclass(frozen=True)
 class Variance:
     """Its `scores` are (scores, rows), dense or sparse."""
@@ -27,6 +32,8 @@ class Variance:
     """The coefficients spent on the controls and fixed effects, counting the intercept."""
     conventional: bool = False
     """Whether it must be as other tools give it, even where another form covers better."""
+    adjusted: bool = False
+    """Whether the scores allow for leverage already, so that they need no factor."""
     unit: ClassVar[str] = "row"
 
     @property
@@ -55,23 +62,21 @@ class Variance:
     def factor(self, slopes: int) -> float:
         """HC1's n/(n−K), or G/(G−1)·(n−1)/(n−K) with clusters."""
         free = max(self.rows - self.absorbed - slopes, 1)
+        if self.adjusted:  # The leverage counts one slope.
+            return (free + slopes - 1) / free
         return self.units / (self.units - 1) * (self.rows - 1) / free
 
     def of_sums(self, scores: Matrix, slopes: int) -> Matrix:
         return self.factor(slopes) * self.meat(scores)
 
     def std_errors(self, score: Score) -> Vector:
-        variances = self.factor(len(score.estimates)) * self._of_estimates(score)
+        variances = self.factor(1 if self.adjusted else len(score.estimates)) * self._of_estimates(
+            score
+        )
         return np.sqrt(np.maximum(variances + score.echo**2, 0))
 
     def _of_estimates(self, score: Score) -> Vector:
-        return np.diag(self.meat(score.influence * score.errors))
-
-    def test(self, estimate: float, error: float, level: float) -> tuple[float, float, float]:
-        """The p-value, and the ends of the interval."""
-        margin = stdtrit(self.degrees_of_freedom, (1 + level) / 2) * error
-        p_value = t_test(estimate, error, self.degrees_of_freedom)
-        return p_value, estimate - margin, estimate + margin
+        return np.diag(self.meat(score.parts))
 
     def support(self, influence: Vector) -> float:
         """The number of equal rows or clusters that an estimate's `influence` is worth

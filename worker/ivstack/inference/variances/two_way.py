@@ -33,10 +33,10 @@ class TwoWay(Clustered):
             return super()._of_estimates(score)
 
         def one_way(clusters: Index) -> Vector:
-            totals = by_cluster(score.influence * score.errors, clusters)
+            totals = by_cluster(score.parts, clusters)
             squares = by_cluster(score.influence**2, clusters)
             leverage = np.minimum(squares / squares.sum(axis=1, keepdims=True), MOST_LEVERAGE)
-            return np.sum((totals / (1 - leverage)) ** 2, axis=1)
+            return np.sum((totals / (1 if self.adjusted else 1 - leverage)) ** 2, axis=1)
 
         first, second, both = map(one_way, [*self.clusters, self._pairs])
         return np.max([first + second - both, first, second], axis=0)

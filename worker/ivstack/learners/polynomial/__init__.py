@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from ivstack.data.cells import Control
-from ivstack.learners.base import Predictor, Training
+from ivstack.learners.base import Predictor, Reach, Training
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.terms import Basis, Dictionary, monomials
 from ivstack.numerics.arrays import Matrix, Vector
@@ -60,6 +60,10 @@ def predictors(basis: Basis, coefficients: Sequence[Vector]) -> Iterator[Predict
     for at, each in enumerate(coefficients):
         # Nearly collinear terms have huge coefficients, which cancel.
         yield Predictor(partial(predict, at), rounding=1e-10 + 1e-14 * np.abs(each).sum())
+
+
+def reach(learner: Polynomial) -> Reach:
+    return Reach(learner.degree or 1)
 
 
 def by_dictionary(learner: Polynomial) -> Hashable:

@@ -25,7 +25,7 @@ class Projection:
         self.norms = np.linalg.norm(factor, axis=0)
         double, single = rounding.T * self.norms
         errors = expansion.errors + double + DOUBLE * self.norms
-        self.kept, self._factor = independent(factor, errors, single)
+        self.kept, self.factor = independent(factor, errors, single)
         """Positions in the dictionary, the constant first."""
 
     def coefficients(self, targets: Sequence[Vector]) -> Matrix:
@@ -37,7 +37,7 @@ class Projection:
             for row, total in zip(found, totals, strict=True):
                 row += block @ total[some]
         for row in found:
-            row[:], row[self.kept] = 0, cho_solve((self._factor, False), row[self.kept])
+            row[:], row[self.kept] = 0, cho_solve((self.factor, False), row[self.kept])
         return found
 
     def residuals(self, targets: Sequence[Vector]) -> Matrix:

@@ -1,17 +1,20 @@
 """What `late`, `ate` and `att` share: means within two arms, weighted by the propensity score."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from ivstack.balancing.basis import Basis
+from ivstack.balancing.search import Confounded
 from ivstack.data.fixed_effects import Grouping
 from ivstack.inference.moments import Moments
-from ivstack.models.arms import refusals
+from ivstack.models.arms import balancing, refusals
 from ivstack.models.arms.contrast import Contrast
 from ivstack.models.base import Arm, Columns, Model, Nuisance, Roles, Wording
-from ivstack.numerics.arrays import Index, Vector
+from ivstack.numerics.arrays import Index, Rows, Vector
 from ivstack.thresholds import POOR_OVERLAP
 from ivstack_schemas.result import Estimate
 from ivstack_schemas.spec import Spec, Stacking
@@ -61,12 +64,7 @@ class TwoArms(Model):
 
         def signal(target: str) -> tuple[Vector, Vector]:
             """g₁ − g₀ in the population plus the row's weighted error, and that error."""
-            zero, one = (
-                values[target] - self._constants[key]
-                if key in self._constants
-                else residuals[self._name(*key)]
-                for key in [(target, 0), (target, 1)]
-            )
+            zero, one = self._errors(target, values, residuals)
             own = np.where(arm, one, zero)
             return population * (zero - one) + representer * own, own
 
@@ -84,6 +82,29 @@ class TwoArms(Model):
             gap=population * tilt / (m * (1 - m)),
             errors=errors,
         )
+
+    def confounded(self, roles: Roles, values: Columns) -> Confounded:
+        """Both arms count the same, so that the basis is sized to the smaller."""
+        arm, share = values[self._arm], np.average(values[self._arm], weights=self.sample.weights)
+        emphasis = np.where(arm, 1 / share, 1 / (1 - share))
+        return replace(super().confounded(roles, values), emphasis=emphasis)
+
+    def balanced(
+        self, basis: Basis, rows: Rows, roles: Roles, values: Columns, residuals: Columns
+    ) -> Moments:
+        names = [name for name in (roles.outcome, *roles.treatments) if name != self._arm]
+        targets = np.array([values[name][rows] for name in names])
+        errors = np.array([self._errors(name, values, residuals) for name in names])[..., rows]
+        stack = self.moments(roles, values, residuals).take(rows)
+        return balancing.balanced(basis, stack, targets, targets - errors.swapaxes(0, 1))
+
+    def _errors(self, target: str, values: Columns, residuals: Columns) -> list[Vector]:
+        """The target less its mean in arm 0, and less its mean in arm 1."""
+        constants, keys = self._constants, [(target, 0), (target, 1)]
+        return [
+            values[target] - constants[k] if k in constants else residuals[self._name(*k)]
+            for k in keys
+        ]
 
     def _name(self, target: str, value: int) -> str:
         return f"{target} | {self._arm} = {value}"

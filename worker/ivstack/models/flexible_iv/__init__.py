@@ -8,14 +8,18 @@ A category with many levels, such as the judge, enters beside p − m as a lenie
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 
+from ivstack.balancing.basis import Basis
+from ivstack.balancing.search import Confounded
 from ivstack.inference.moments import Moments
 from ivstack.models.base import Columns, Model, Nuisance, Roles, Wording
 from ivstack.models.flexible_iv.leniency import leniency, level_means, needs_leniency
+from ivstack.numerics.arrays import Rows
 from ivstack.thresholds import MOST_DUMMIES, MOST_VALUES
 from ivstack_schemas.result import Estimate
 
@@ -61,6 +65,22 @@ class FlexibleIV(Model):
             learned=bool(plain),
             echoes=np.array(echoes) if pairs else None,
         )
+
+    def confounded(self, roles: Roles, values: Columns) -> Confounded:
+        plain, pairs = self._split(roles)
+        sources = (*plain, *(_LENIENCY(*pair) for pair in pairs))
+        return super().confounded(replace(roles, instruments=sources), values)
+
+    def balanced(
+        self, basis: Basis, rows: Rows, roles: Roles, values: Columns, residuals: Columns
+    ) -> Moments:
+        plain = self._split(roles)[0]
+        dummies = sum(max(len(self.sample.levels.get(name, [])) - 1, 1) for name in plain)
+        if not basis.is_flexible and dummies == len(plain) == len(roles.treatments):
+            # Linear learners have nothing to learn from one instrument for each treatment.
+            pairs = zip(roles.treatments, plain, strict=True)
+            residuals = {**residuals, **{_BEST(d): values[d] - values[z] for d, z in pairs}}
+        return super().balanced(basis, rows, roles, values, residuals)
 
     def instrument_terms(self) -> int:
         dummies = sum(len(self.sample.levels[name]) - 1 for name in self._judges)

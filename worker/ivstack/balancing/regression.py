@@ -1,0 +1,43 @@
+"""The balanced moments of a partially linear model.
+
+Given E[ε | Z, X] = 0, any function of all the rows' Z and X is a valid instrument, so it needs no
+cross-fitting. Here it is made exactly orthogonal to the basis in the sample. Whatever part of the
+confounding lies in the basis then cancels, however badly the learners have fitted it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ivstack.balancing.basis import Basis, share
+from ivstack.inference.moments import Moments
+from ivstack.inference.two_stage import solver
+from ivstack.inference.variances.leverage import adjust
+from ivstack.numerics.arrays import Matrix, whitener
+
+
+def balanced(basis: Basis, raw: Moments, stack: Moments) -> Moments:
+    """`raw` holds the columns themselves, and `stack` what the learners leave of them."""
+    columns, count = raw.columns, 1 + len(raw.treatments)
+    fits = columns - stack.columns if basis.is_flexible else columns[:0]
+    left, fits = np.split(basis.fitting.left(np.vstack([columns, fits])), [len(columns)])
+    targets, instruments = left[:count], left[count:]
+    if basis.is_flexible:
+        for instrument, fit in zip(instruments, fits[count:], strict=True):
+            instrument -= share(instrument, fit) * fit
+        # One share serves the outcome and the treatments, so that their errors still cancel.
+        contrast = np.r_[1, -_influence(targets[1:], instruments) @ targets[0]]
+        targets -= share(contrast @ targets, contrast @ fits[:count]) * fits[:count]
+    influence, roots = _influence(targets[1:], instruments), np.sqrt(basis.weights)
+    hat = basis.fitting.hat(influence)
+    adjusted, freedom = adjust(hat, np.vstack([instruments, influence]), len(influence))
+    y, d, z = targets[0] / roots, targets[1:] / roots, instruments / roots
+    moments = replace(stack, outcome=y, treatments=d, instruments=z, intercept=False)
+    scored = replace(moments, instruments=adjusted[: len(z)] / roots)
+    return replace(moments, adjusted=scored, freedom=freedom)
+
+
+def _influence(treatments: Matrix, instruments: Matrix) -> Matrix:
+    """The weight of each row's outcome in 2SLS."""
+    root = whitener(instruments @ instruments.T)
+    return np.dot(solver(treatments @ instruments.T @ root) @ root.T, instruments)

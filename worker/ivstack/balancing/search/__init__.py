@@ -1,0 +1,105 @@
+"""Choosing the terms of the balancing basis.
+
+A term is found if it plainly predicts the source, or the outcome given the source. Those two kinds
+of evidence are independent, so choosing by them does not bias the estimate. The search needs no
+learner's fit and no seed, so it runs beside the learners and gives the same terms every time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ivstack import thresholds
+from ivstack.balancing.search.evidence import passing
+from ivstack.balancing.search.menu import Menu, with_parts
+from ivstack.balancing.search.padding import padding
+from ivstack.balancing.search.revision import recut, revised
+from ivstack.balancing.search.screen import Screen
+from ivstack.balancing.search.span import Span, without
+from ivstack.balancing.search.workspace import Workspace
+from ivstack.balancing.terms import Product, Shapes
+from ivstack.data.cells import Cells
+from ivstack.data.sample import Sample
+from ivstack.data.subsample import draw_rows
+from ivstack.learners.base import Reach
+from ivstack.learners.constraints import Pairs
+from ivstack.learners.polynomial.terms import Dictionary
+from ivstack.numerics.arrays import Matrix, Vector, renumber, whitener
+
+
+@dataclass(frozen=True)
+class Choice:
+    found: list[Product]
+    """The terms that the data asked for."""
+    padding: list[Product]
+
+
+@dataclass(frozen=True)
+class Confounded:
+    """The columns whose means, given the controls, the basis must hold."""
+
+    sources: Sequence[Vector]
+    others: Sequence[Vector]
+    """Those that are regressed on the sources, with the outcome last."""
+    emphasis: Vector | None = None
+    """Further weights under which the basis will be taken out."""
+
+
+def choose(sample: Sample, cells: Cells, reach: Reach, forbidden: Pairs, of: Confounded) -> Choice:
+    rows, size = np.arange(sample.size), thresholds.SEARCHED_ROWS
+    if sample.size > size:
+        rows = draw_rows(sample, int((size * sample.size) ** 0.5), seed=0)
+    if len(rows) < thresholds.LEAST_ROWS:
+        return Choice([], [])
+    span = Span(
+        Dictionary.of(cells.controls.columns),
+        cells.controls.values.take(cells.cell[rows], axis=1),
+        sample.weights[rows],
+        [renumber(effect.level[rows])[1] for effect in sample.fixed_effects],
+        [renumber(each[rows])[1] for each in sample.clusters],
+    )
+    menu = Menu(Shapes(cells.controls), reach, forbidden, span.values)
+    if not menu.controls:
+        return Choice([], [])
+    sources, others = (np.array([each[rows] for each in part]) for part in (of.sources, of.others))
+    if len(sources) > len(others):
+        sources = _first_stages(span, sources, others)
+    screen = Screen(work := Workspace(menu, span, np.vstack([sources, others])))
+    found = _search(work, screen)
+    known = span.left(menu.shapes.of(terms := with_parts(found), span.values))
+    source = without(whitener(known @ known.T).T @ known, span.left(sources[:1]))[0] / span.roots
+    if of.emphasis is not None:
+        span = replace(span, weights=span.weights * of.emphasis[rows])
+    return Choice(terms, padding(menu, span, found, screen.ranked, source * span.roots))
+
+
+def _first_stages(span: Span, instruments: Matrix, others: Matrix) -> Matrix:
+    """Of many instruments, only the combinations that 2SLS uses need be searched for."""
+    left = span.left(instruments)
+    root = whitener(left @ left.T)
+    return span.left(others[: max(len(others) - 1, 1)]) @ left.T @ root @ root.T @ instruments
+
+
+def _search(work: Workspace, screen: Screen) -> list[Product]:
+    """Each round mends the terms that it has, screens for more, and tests the best of those."""
+    found: list[Product] = []
+    most = min(thresholds.MOST_FOUND * work.span.room, thresholds.MOST_TERMS)
+    for _ in range(thresholds.ROUNDS):
+        before = recut(work, found)
+        found = (
+            before if (mended := revised(work, screen, before)) == before else recut(work, mended)
+        )
+        basis = work.fit(with_parts(found))[0]
+        left = without(basis, work.targets)
+        if len(basis) >= most or not len(white := work.white(left)):
+            return found
+        for deep in (False, True):
+            shortlist, tried = screen.shortlist(found, white, deep)
+            chance = thresholds.FALSE_TERMS / thresholds.DOUBT ** (deep + (not found)) / tried
+            found = found + passing(work, shortlist, basis, chance)[: int(most) - len(basis)]
+            if found != before:
+                break
+        else:
+            return found
+    return recut(work, found)

@@ -1,0 +1,55 @@
+"""Whether a term explains more of the targets than chance would."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from ivstack.balancing.search.span import Span, without
+from ivstack.balancing.search.workspace import Workspace
+from ivstack.balancing.terms import Product
+from ivstack.numerics.arrays import Matrix, Vector, whitener
+from ivstack.thresholds import PRIOR_UNITS
+
+
+def passing(work: Workspace, terms: list[Product], basis: Matrix, chance: float) -> list[Product]:
+    """Those with a p-value under `chance`, given the `basis` and the better ones."""
+    span, new, left = work.span, list[Product](), without(basis, work.targets)
+    columns = work.centred(terms)
+    floors, columns = 1e-8 * span.norms(columns) ** 2, without(basis, span.left(columns))
+    sizes, white, taken = (
+        np.einsum("ij,ij->i", columns, columns),
+        work.white(left),
+        span.taken(basis),
+    )
+    bar = chdtri(len(left), chance)
+    for _ in terms:
+        free = span.room - len(basis) - len(new)
+        gains = np.sum((columns @ white.T) ** 2, axis=1) / np.where(sizes > floors, sizes, np.inf)
+        if gains[best := gains.argmax()] * free < bar:
+            break
+        unit, floors[best] = columns[best] / np.linalg.norm(columns[best]), np.inf
+        if _chi_squared(span, unit, white, free, taken) > bar:
+            new.append(terms[best])
+            shares = columns @ unit
+            columns -= shares[:, None] * unit
+            sizes, left = sizes - shares**2, without(unit[None], left)
+            white = work.white(left)
+    return new
+
+
+def _chi_squared(span: Span, unit: Vector, white: Matrix, free: int, taken: float) -> float:
+    """Wald's statistic for the term `unit`. A robust covariance is far too small when few rows or
+    clusters carry the term. So the statistic is no more than under equal correlation within
+    clusters, and it is discounted as a t with that few degrees of freedom would be."""
+    slopes, rows, found = white @ unit, len(unit), []
+    rest = white - slopes[:, None] * unit
+    own = rest @ rest.T / free
+    for totals in span.totals(np.vstack([np.ones(rows), unit, unit**2, rest, rest * unit])):
+        (sizes, sums, shares), (errors, scores) = totals[:3], np.split(totals[3:], 2)
+        common = (errors @ errors.T / (1 - taken) - own * rows) / max(sizes @ sizes - rows, 1)
+        plain = own + common * max(sums @ sums - 1, 0) if common.trace() > 0 else own
+        between = min(sums @ sums * rows / (sizes @ sizes), 1)
+        robust = scores @ scores.T / (1 - taken * between) + plain / 100
+        statistic = min(np.sum((slopes @ whitener(each)) ** 2) for each in (plain, robust))
+        units = PRIOR_UNITS + 1 / (shares @ shares)
+        found.append(units * np.log1p(statistic / units))
+    return min(found) if own.trace() > 1e-12 / free else np.inf

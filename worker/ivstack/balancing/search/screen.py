@@ -1,0 +1,101 @@
+"""A quick, rough ranking of every product of a known term with one more shape."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ivstack.balancing.search.menu import controls_in, product_of, with_parts
+from ivstack.balancing.search.workspace import Workspace, standardized
+from ivstack.balancing.terms import Product, Shape
+from ivstack.numerics.arrays import Matrix
+from ivstack.thresholds import MOST_TERMS, SHAPED_CONTROLS, SHORTLIST
+
+
+class Offer(NamedTuple):
+    """One control's shapes, with their columns in single precision."""
+
+    mates: list[Shape]
+    """Those that may join a product."""
+    mate_columns: Matrix
+    singles: list[Shape]
+    single_columns: Matrix
+    """What the linear terms leave of them, with a norm of one."""
+
+
+class Screen:
+    def __init__(self, work: Workspace) -> None:
+        self._work, self._menu, self.offer = work, work.menu, cache(self._offer)
+        plain = [shape for control in work.menu.controls for shape in work.menu.plain(control)]
+        columns = work.centred([(shape,) for shape in plain])
+        raw = work.raw / len(work.span.roots) ** 0.5
+        squares = standardized(np.minimum(columns**2, 9)) @ work.white(work.targets).T
+        hints = np.sum((columns @ raw.T) ** 2, axis=1) + np.sum(squares**2, axis=1)
+        self.ranked = list(
+            dict.fromkeys(plain[at].control for at in np.argsort(-hints)[:MOST_TERMS])
+        )
+        """A control that matters linearly or by its square is likeliest to matter in other ways."""
+
+    def _offer(self, control: int, shaped: bool) -> Offer:
+        menu, mates, singles = self._menu, self._menu.plain(control), list[Shape]()
+        if shaped and menu.is_number(control):
+            mates = menu.ladder(control)[:5] + menu.steps(control, 6)
+            singles = [
+                s for s in menu.ladder(control) + menu.steps(control, 14) if s.kind != "line"
+            ]
+        columns = self._work.centred([(shape,) for shape in mates + singles])
+        alone = self._work.span.left(columns[len(mates) :])
+        alone /= np.maximum(np.linalg.norm(alone, axis=1, keepdims=True), 1e-4)
+        return Offer(mates, columns[: len(mates)].astype("f4"), singles, alone.astype("f4"))
+
+    def shortlist(
+        self, found: list[Product], white: Matrix, deep: bool
+    ) -> tuple[list[Product], int]:
+        """The best new terms, and about how many independent ones were looked at. A `deep` look is
+        for products of three controls, which may show in no product of two."""
+        terms, shaped = with_parts(found), {*self.ranked[:SHAPED_CONTROLS]}
+        shaped.update(control for term in found for control in controls_in(term))
+        offers = [self.offer(control, control in shaped) for control in self.ranked]
+        simple = [each.mates[:2] if each.singles else each.mates for each in offers]
+        parents: list[Product] = [(shape,) for each in simple for shape in each]
+        parents = list(dict.fromkeys(parents + [term for term in terms if len(term) < 3]))
+        if deep:
+            parents = list(islice(_pairs(simple), MOST_TERMS if self._menu.reach.order > 2 else 0))
+        first = self._work.centred(parents, "f4") * self._work.span.roots.astype("f4")
+        white, options, tried = white.astype("f4"), [], 0
+        second = np.vstack([each.mate_columns for each in offers])
+        gains = np.sum([(first @ (second * each).T) ** 2 for each in white], axis=0)
+        gains /= first**2 @ (second**2).T + 1e-3
+        ends = np.cumsum([len(each.mates) for each in offers])
+        for offer, own in zip(offers, np.split(gains, ends[:-1], axis=1), strict=True):
+            best = np.argsort(-own, axis=None)[: 2 * SHORTLIST]
+            for parent, mate in zip(*np.divmod(best, len(offer.mates)), strict=True):
+                options.append((own[parent, mate], parents[parent], offer.mates[mate]))
+            # The norm of a single shape still holds what the found terms explain of it.
+            scores = 2 * np.sum((offer.single_columns @ white.T) ** 2, axis=1)
+            options += [(scores[at], (), offer.singles[at]) for at in np.argsort(-scores)[:4]]
+            tried += own.size // 4 + len(scores)
+        options.sort(key=lambda option: -option[0])
+        ranked = (product_of(*parent, mate) for _, parent, mate in options)
+        return list(islice(self._varied(ranked, set(terms)), SHORTLIST)), max(tried, SHORTLIST)
+
+    def _varied(self, ranked: Iterator[Product], seen: set[Product]) -> Iterator[Product]:
+        """Those that are new and allowed, with only a few in the same numeric controls."""
+        counts, most = Counter[tuple[int, ...]](), max(4, SHORTLIST // len(self.ranked))
+        for term in ranked:
+            key = controls_in(term)
+            twice = any(shape.kind != "line" and key.count(shape.control) > 1 for shape in term)
+            if term not in seen and not twice and self._menu.allows(key):
+                seen.add(term)
+                counts[key] += all(shape.kind != "level" for shape in term)
+                if counts[key] <= most:
+                    yield term
+
+
+def _pairs(shapes: list[list[Shape]]) -> Iterator[Product]:
+    """Products of the shapes of two controls, those of the first controls first."""
+    for at, last in enumerate(shapes):
+        yield from (product_of(a, b) for earlier in shapes[:at] for a in earlier for b in last)

@@ -1,0 +1,62 @@
+"""What the steps of the search share: the targets, and the columns of the terms."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ivstack.balancing.search.menu import Menu
+from ivstack.balancing.search.span import Span, without
+from ivstack.balancing.terms import Product
+from ivstack.numerics.arrays import Matrix, Vector, whitener
+
+
+class Workspace:
+    def __init__(self, menu: Menu, span: Span, targets: Matrix) -> None:
+        self.menu, self.raw, left = menu, standardized(targets), span.left(standardized(targets))
+        self._floors = 1e-7 * np.linalg.norm(left, axis=1) + 1e-12 * len(span.roots) ** 0.5
+        self.span = span.whitened(self.white(left))
+        self.targets = self.span.left(self.raw)
+        """What the linear terms leave of the sources, and then of the other columns."""
+        self._known: dict[Product, Vector] = {}
+
+    def white(self, left: Matrix) -> Matrix:
+        """Residuals of the targets, each given those before it, with a norm of one."""
+        basis = left[:0]
+        for column, floor in zip(left, self._floors, strict=True):
+            rest = without(basis, column[None])
+            if (size := np.linalg.norm(rest)) > floor:
+                basis = np.vstack([basis, rest / size])
+        return basis
+
+    def scaled(self, basis: Matrix) -> Matrix:
+        """The targets, recombined so that what `basis` leaves of them is orthonormal."""
+        left = without(basis, self.targets)
+        return whitener(left @ left.T, 1e7 * self._floors).T @ self.targets
+
+    def fit(self, terms: Sequence[Product]) -> tuple[Matrix, Matrix]:
+        """An orthonormal basis of what they add to the linear terms, and each one's part in it."""
+        if new := [term for term in terms if term not in self._known]:
+            columns = self.menu.shapes.of(new, self.span.values)
+            left = self.span.left(columns)
+            left[np.linalg.norm(left, axis=1) <= 1e-6 * self.span.norms(columns)] = 0
+            self._known.update(zip(new, left, strict=True))
+        left = np.reshape([self._known[term] for term in terms], (-1, len(self.span.roots)))
+        mix = whitener(left @ left.T)
+        return mix.T @ left, mix
+
+    def centred(self, products: Sequence[Product], dtype: str = "f8") -> Matrix:
+        """Products of standardised shapes, which hold little of the shapes alone."""
+        shapes = list({shape: None for product in products for shape in product})
+        each = standardized(self.menu.shapes.of([(s,) for s in shapes], self.span.values))
+        columns = dict(zip(shapes, each.astype(dtype, copy=False), strict=True))
+        found = np.ones((len(products), len(self.span.roots)), dtype)
+        for row, product in zip(found, products, strict=True):
+            for shape in product:
+                row *= columns[shape]
+        return found
+
+
+def standardized(columns: Matrix) -> Matrix:
+    columns = columns - columns.mean(axis=1, keepdims=True)
+    spreads = np.sqrt(np.einsum("ij,ij->i", columns, columns) / columns.shape[1])
+    return columns / np.where(spreads > 0, spreads, np.inf)[:, None]

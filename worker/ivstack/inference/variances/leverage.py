@@ -1,0 +1,125 @@
+"""HC2 and CR2: errors that allow for how much of each row or cluster a regression has fitted.
+
+With H the regression's hat matrix, CR2 multiplies each cluster's residuals by (I − H_gg)^(−1/2)
+(Bell and McCaffrey 2002). That matrix is symmetric, so it is applied here to the instruments, and
+the usual sandwich follows. It is never formed for a cluster with more rows than there are terms.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivstack.numerics.arrays import Index, Mask, Matrix, Vector, group, is_nested, sums
+
+BLOCK = 8192
+FITTED = 1e-8
+"""A direction that the regression leaves less of than this has no residual to scale up."""
+
+
+@dataclass(frozen=True)
+class Hat:
+    """H is QQ' plus the projection on the fixed effects. Rows are times the root of `weights`."""
+
+    root: Callable[[Index], Matrix]
+    """Q in these rows, (terms, rows)."""
+    diagonal: Callable[[], Vector]
+    """That of QQ'."""
+    weights: Vector
+    fixed_effects: Sequence[Index]
+    clusters: Sequence[Index]
+
+
+def adjust(hat: Hat, columns: Matrix, estimates: int) -> tuple[Matrix, Vector]:
+    """The adjusted `columns`, whose last are the influences of the `estimates`, and the degrees of
+    freedom of those (Satterthwaite's, under independent and equal errors)."""
+    ways = list(hat.clusters)
+    if ways[1:] and any(is_nested(a, b) for a, b in (ways, ways[::-1])):
+        ways = [min(ways, key=np.max)]
+    # With weights, equal errors leave unequal parts in the variance.
+    parts = columns[-estimates:] ** 2 * hat.weights
+    totals = [np.array([sums(way, each) for each in parts]) for way in ways] or [parts]
+    freedom = np.min([each.sum(axis=1) ** 2 / np.sum(each**2, axis=1) for each in totals], axis=0)
+    weighted = np.ptp(hat.weights) > 0
+    diagonal = hat.diagonal() if weighted or not ways else np.zeros(1)
+    if not ways:
+        kept = np.prod([1 - hat.weights / sums(e, hat.weights)[e] for e in hat.fixed_effects], 0)
+        columns = columns * _inverse_root(kept - diagonal)
+    for clusters in ways:
+        columns, own = _by_cluster(hat, clusters, columns, estimates)
+        freedom = np.minimum(np.minimum(freedom, own), clusters.max())
+        for level in hat.fixed_effects:
+            columns = _for_effect(level, clusters, hat.weights, columns)
+    return columns * (_for_weights(hat.weights, diagonal) if weighted else 1), freedom
+
+
+def _for_weights(weights: Vector, leverage: Vector) -> Vector:
+    """HC2 takes a heavy row's error to be small. If the errors are equal instead, that row is
+    fitted more closely than its leverage tells, and its factor lies between HC2's and HC3's."""
+    typical = np.average(weights, weights=leverage + 1e-300)
+    left = np.maximum(1 - leverage * (2 - typical / weights), (1 - leverage) ** 2)
+    return np.sqrt(np.maximum((1 - leverage) / np.maximum(left, FITTED), 1))
+
+
+def _inverse_root(left: Vector) -> Vector:
+    return (left > FITTED) / np.sqrt(np.maximum(left, FITTED))
+
+
+def _for_effect(level: Index, clusters: Index, weights: Vector, columns: Matrix) -> Matrix:
+    """A level's mean takes a share of the mean of its rows in each cluster that it reaches."""
+    if is_nested(level, clusters):
+        return columns
+    cell, roots = group([level, clusters], len(level)), np.sqrt(weights)
+    own = sums(cell, weights)[cell]
+    gain = (_inverse_root(1 - own / sums(level, weights)[level]) - 1) * roots / own
+    return columns + gain * np.array([sums(cell, roots * each)[cell] for each in columns])
+
+
+def _by_cluster(
+    hat: Hat, clusters: Index, columns: Matrix, estimates: int
+) -> tuple[Matrix, Vector]:
+    adjusted, spread, trace, squares = np.empty_like(columns), *np.zeros((3, estimates))
+    for rows, real in _batches(clusters):
+        root = hat.root(rows.ravel()).T.reshape(*rows.shape, -1) * real[..., None]
+        before = columns.T[rows] * real[..., None]
+        after = _times_inverse_root(root, before)
+        adjusted[:, rows[real]] = after[real].T
+        # Satterthwaite's matrix is diag(|p_g|²) − UU', where U_g = Q_g'p_g.
+        p = after[..., -estimates:]
+        u = (root.mT @ p).transpose(2, 0, 1)
+        taken = np.sum(u**2, axis=2)
+        diagonal = np.sum(p**2, axis=1).T - taken
+        spread, trace = spread + (u.mT @ u).T, trace + diagonal.sum(axis=1)
+        squares += np.sum(diagonal**2 - taken**2, axis=1)
+    return adjusted, trace**2 / (squares + np.sum(np.square(spread), axis=(0, 1)))
+
+
+def _batches(clusters: Index) -> Iterator[tuple[Index, Mask]]:
+    """The rows of clusters of like size, (clusters, rows), and which of them are not padding."""
+    sizes, order = np.bincount(clusters), np.argsort(clusters, kind="stable")
+    starts, kinds = np.cumsum(sizes) - sizes, np.ceil(3 * np.log(sizes))
+    for kind in np.unique(kinds):
+        alike = np.flatnonzero(kinds == kind)
+        places = np.arange(sizes[alike].max())
+        for some in np.array_split(alike, min(len(alike) * len(places) // BLOCK + 1, len(alike))):
+            real = places < sizes[some, None]
+            yield order[starts[some, None] + places * real], real
+
+
+def _times_inverse_root(root: Matrix, columns: Matrix) -> Matrix:
+    """(I − QQ')^(−1/2) @ columns, for a stack of clusters."""
+    found, light = columns.copy(), np.einsum("gik,gik->g", root, root) < 0.25
+    # Where the leverage is small, its power series is far quicker than a decomposition.
+    q, term, power = root[light], columns[light], 0
+    while np.linalg.norm(term) > 1e-9 * np.linalg.norm(columns):
+        power += 1
+        term = q @ (q.mT @ term) * (1 - 0.5 / power)
+        found[light] += term
+    q = root[~light]
+    tall = q.shape[1] > q.shape[2]
+    shares, axes = np.linalg.eigh(q.mT @ q if tall else q @ q.mT)
+    if tall:
+        axes = q @ axes / np.sqrt(np.maximum(shares, 1e-30))[:, None]
+    gains = (_inverse_root(1 - shares) - 1) * (shares > 1e-14)
+    found[~light] += axes @ (gains[..., None] * (axes.mT @ columns[~light]))
+    return found
