@@ -72,12 +72,20 @@ WILD = 0.5
 
 # The search looks at this many rows, and at more as the root of a larger sample grows. What it
 # misses then biases the estimate by about the same number of standard errors at any size.
-SEARCHED_ROWS = 20_000
+SEARCHED_ROWS = 4000
 # It accepts this many false terms on average. It is `DOUBT` times stricter about its first term,
 # since most linear studies should stay so, and about products of three controls.
 FALSE_TERMS, DOUBT = 0.3, 5
 # A term that few rows carry is tested as if this many more had helped to estimate its variance.
-PRIOR_UNITS = 10
+PRIOR_UNITS = 20
+# A term also passes if it predicts the source by this many times the bar under equal errors, and
+# its robust test gets within this factor of it. A false term costs only precision in the source.
+PLAIN_BAR, PLAIN_DOUBT = 1.5, 3
+# A term that was searched for fits the noise as this many more would. The errors allow for that.
+SEARCH_COST = 3
+# The search takes this share of the errors' variance to be independent, whatever it estimates, and
+# estimates the covariance of a panel's periods if they are fewer than this.
+WHITE_NOISE, MOST_PERIODS = 0.2, 100
 # A term is dropped if its chi-squared has fallen under this, which is half of what it had to pass.
 NEEDLESS = 12
 # Found terms may take this share of the degrees of freedom. More would leave too wide an interval.
@@ -85,12 +93,14 @@ MOST_FOUND = 0.2
 # To bound the time, there are at most this many found terms, padding terms or screened factors,
 MOST_TERMS = 200
 # so many rounds, so many terms tested in each, so many controls bent before they prove to matter,
-ROUNDS, SHORTLIST, SHAPED_CONTROLS = 8, 48, 20
-# and a category with more levels than this is multiplied by nothing.
-MOST_SLOPES = 100
+ROUNDS, SHORTLIST, SHAPED_CONTROLS = 12, 64, 20
+# so many refused before a round ends, and so many levels in a category that joins products.
+REFUSALS, MOST_SLOPES = 12, 100
 # The share of the source's variation that padding may take, and then its number of terms: each with
 # no term found, for each found term, and at most. A share of 2% widens an interval by 1%.
-PADDING = (0.02, 0.015, 0.18), (40, 15, MOST_TERMS)
+PADDING = (0.02, 0.025, 0.18), (40, 15, MOST_TERMS)
+# If that share allows this many times as many terms, their costs need not be worked out.
+AMPLE = 2
 # Padding that is like a found term comes this many times sooner than other padding.
 KINSHIP = 3
 # The stack's fit counts by its slope less this many standard errors, so that seeds hardly matter.

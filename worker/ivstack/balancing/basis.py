@@ -1,6 +1,6 @@
 """The chosen terms on the rows of a sample or a subgroup, a block at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from ivstack.learners.polynomial.expansion import Expansion
 from ivstack.numerics.arrays import Index, Matrix, Vector, renumber, sums, whitener
 from ivstack.thresholds import BEYOND_CHANCE
 
-KEPT_VALUES = 2**24
+KEPT_VALUES = 2**22
 """Terms are kept in memory up to this many values, and are made anew for each use beyond it."""
 
 
@@ -27,10 +27,12 @@ class Basis:
         fixed_effects: Sequence[Index],
         clusters: Sequence[Index],
         is_flexible: bool,
+        overfit: float,
     ) -> None:
         """`conditioner` makes the linear terms orthonormal, so that a Gram matrix loses none.
-        Unless the job `is_flexible`, its learners can have fitted nothing that it lacks."""
-        self.is_flexible = is_flexible
+        Unless the job `is_flexible`, its learners can have fitted nothing that it lacks.
+        `overfit` is the share of the errors' variance that the search for its terms has hidden."""
+        self.is_flexible, self.overfit = is_flexible, overfit
         used, cell = renumber(cells.cell)
         self.weights, self.fixed_effects, self.clusters = weights, fixed_effects, clusters
         self.points, self._conditioner = Points(cell, weights, fixed_effects), conditioner
@@ -46,13 +48,12 @@ class Basis:
             yield some, block[start:]
 
     @cached_property
-    def _kept(self) -> Matrix | None:
-        small = len(self.points.cell) * self.width <= KEPT_VALUES
-        return np.hstack([block for _, block in self._expand()]) if small else None
+    def _kept(self) -> list[tuple[slice, Matrix]]:
+        return list(self._expand()) if len(self.points.cell) * self.width <= KEPT_VALUES else []
 
-    def blocks(self) -> Iterator[tuple[slice, Matrix]]:
+    def blocks(self) -> Iterable[tuple[slice, Matrix]]:
         """Some points, and their terms, (terms, points)."""
-        return self._expand() if self._kept is None else iter([(slice(None), self._kept)])
+        return self._kept or self._expand()
 
     @cached_property
     def fitting(self) -> "Fitting":
@@ -60,8 +61,8 @@ class Basis:
 
     def at(self, rows: Index) -> Matrix:
         points = self.points.point[rows]
-        if self._kept is not None:
-            return self._kept.take(points, axis=1)
+        if len(self._kept) == 1:
+            return self._kept[0][1].take(points, axis=1)
         return np.hstack([block for _, block in self._expand(points)])
 
 
@@ -70,12 +71,24 @@ class Fitting:
 
     def __init__(self, basis: Basis, weights: Vector) -> None:
         self.basis, self.weights = basis, weights
-        roots, gram = np.sqrt(self._totals(np.ones(len(weights)))), np.zeros((basis.width,) * 2)
-        for some, block in basis.blocks():
-            block = block * roots[some]
-            gram += block @ block.T
-        self.root = whitener(gram).T
-        """It makes the terms orthonormal."""
+        self.root = np.empty((0, 0))
+        """It makes the terms orthonormal. The first use finds it, which saves a pass."""
+
+    def _slopes(self, totals: Matrix) -> Matrix:
+        roots, width = np.sqrt(self._totals(np.ones(len(self.weights)))), self.basis.width
+        gram, cross, uneven = (
+            np.zeros((width, width)),
+            np.zeros((len(totals), width)),
+            np.ptp(roots),
+        )
+        for some, block in self.basis.blocks():
+            cross += totals[:, some] @ block.T
+            if not self.root.shape[1]:
+                block = block * roots[some] if uneven else block
+                gram += block @ block.T
+        if not self.root.shape[1]:
+            self.root = whitener(gram if uneven else gram * roots[0] ** 2).T
+        return cross @ self.root.T @ self.root
 
     def _totals(self, column: Vector) -> Vector:
         return sums(self.basis.points.point, self.weights * column)
@@ -86,8 +99,7 @@ class Fitting:
         columns = np.array([basis.points.absorb(each) for each in columns])
         columns -= (columns @ weights / weights.sum())[:, None]
         totals, sizes = np.array(list(map(self._totals, columns))), np.sqrt(columns**2 @ weights)
-        slopes = sum(totals[:, some] @ block.T for some, block in basis.blocks())
-        slopes = slopes @ self.root.T @ self.root
+        slopes = self._slopes(totals)
         columns -= np.hstack([slopes @ b for _, b in basis.blocks()]).take(basis.points.point, 1)
         columns *= np.sqrt(weights)
         return columns * (np.linalg.norm(columns, axis=1) > 1e-9 * sizes)[:, None]
@@ -97,16 +109,18 @@ class Fitting:
         basis, own = self.basis, whitener(regressors @ regressors.T).T @ regressors
 
         def root(rows: Index) -> Matrix:
-            return np.vstack(
-                [self.root @ basis.at(rows) * np.sqrt(self.weights[rows]), own[:, rows]]
-            )
+            found = np.empty((len(rows), len(self.root) + len(own)))
+            terms = basis.at(rows).T * np.sqrt(self.weights[rows, None])
+            np.matmul(terms, self.root.T, out=found[:, len(own) :])
+            found[:, : len(own)] = own[:, rows].T
+            return found
 
         def diagonal() -> Vector:
             each = (self.root @ block for _, block in basis.blocks())
             squares = np.concatenate([np.einsum("ij,ij->j", q, q) for q in each])
             return squares[basis.points.point] * self.weights + np.sum(own**2, axis=0)
 
-        return Hat(root, diagonal, self.weights, basis.fixed_effects, basis.clusters)
+        return Hat(root, diagonal, self.weights, basis.fixed_effects, basis.clusters, basis.overfit)
 
 
 def share(left: Vector, fit: Vector) -> float:

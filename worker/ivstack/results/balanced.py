@@ -5,7 +5,7 @@ import numpy as np
 from ivstack.analyses.subgroups import Subgroup
 from ivstack.balancing.basis import Basis
 from ivstack.balancing.search import Choice
-from ivstack.balancing.terms import Shapes, Terms
+from ivstack.balancing.terms import Evaluation, Shapes, Terms
 from ivstack.data.cells import Cells
 from ivstack.design import Design
 from ivstack.design.scenarios import Scenario
@@ -15,7 +15,7 @@ from ivstack.learners.base import Predictor
 from ivstack.learners.constraints import forbidden_pairs
 from ivstack.models.base import Columns
 from ivstack.numerics.arrays import Rows
-from ivstack.thresholds import ROWS_PER_TERM
+from ivstack.thresholds import ROWS_PER_TERM, SEARCH_COST
 from ivstack_schemas.result import BALANCED, ConstraintCheck
 
 
@@ -52,6 +52,7 @@ class Balancer:
             effects,
             (part or design).variance.clusters,
             is_flexible=bool(design.reach.controls),
+            overfit=SEARCH_COST * len(choice.found) / sample.size,
         )
 
     def constraint_checks(self) -> list[ConstraintCheck]:
@@ -59,7 +60,7 @@ class Balancer:
         controls, terms = self._cells.controls, self._choice.found + self._choice.padding
         pairs = sorted(forbidden_pairs(self._scenario.forbidden_interactions, controls.names))
         mix = np.random.default_rng(0).normal(size=len(terms)) / max(len(terms), 1) ** 0.5
-        predictor = Predictor(lambda values: mix @ self._shapes.of(terms, values))
+        predictor = Predictor(lambda values: mix @ Evaluation(self._shapes, values).of(terms))
         found = Proof(controls, pairs, [0]).check(predictor, "The balancing basis")
         return [
             ConstraintCheck(learner=BALANCED, pair=list(pair), max_double_difference=largest)

@@ -5,7 +5,7 @@ of evidence are independent, so choosing by them does not bias the estimate. The
 learner's fit and no seed, so it runs beside the learners and gives the same terms every time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,7 +25,7 @@ from ivstack.data.subsample import draw_rows
 from ivstack.learners.base import Reach
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.terms import Dictionary
-from ivstack.numerics.arrays import Matrix, Vector, renumber, whitener
+from ivstack.numerics.arrays import Index, Matrix, Vector, examples, group, renumber, sums, whitener
 
 
 @dataclass(frozen=True)
@@ -47,31 +47,56 @@ class Confounded:
 
 
 def choose(sample: Sample, cells: Cells, reach: Reach, forbidden: Pairs, of: Confounded) -> Choice:
-    rows, size = np.arange(sample.size), thresholds.SEARCHED_ROWS
-    if sample.size > size:
-        rows = draw_rows(sample, int((size * sample.size) ** 0.5), seed=0)
+    rows, weights, means = _units(sample, cells)
     if len(rows) < thresholds.LEAST_ROWS:
         return Choice([], [])
     span = Span(
         Dictionary.of(cells.controls.columns),
         cells.controls.values.take(cells.cell[rows], axis=1),
-        sample.weights[rows],
+        weights,
         [renumber(effect.level[rows])[1] for effect in sample.fixed_effects],
         [renumber(each[rows])[1] for each in sample.clusters],
     )
     menu = Menu(Shapes(cells.controls), reach, forbidden, span.values)
     if not menu.controls:
         return Choice([], [])
-    sources, others = (np.array([each[rows] for each in part]) for part in (of.sources, of.others))
+    sources, others = (np.array(list(map(means, part))) for part in (of.sources, of.others))
     if len(sources) > len(others):
         sources = _first_stages(span, sources, others)
-    screen = Screen(work := Workspace(menu, span, np.vstack([sources, others])))
-    found = _search(work, screen)
-    known = span.left(menu.shapes.of(terms := with_parts(found), span.values))
-    source = without(whitener(known @ known.T).T @ known, span.left(sources[:1]))[0] / span.roots
+    plain = Workspace(menu, span, np.vstack([sources, others]))
+    screen = Screen(work := plain.whitened())
+    found = _search(plain, work, screen)
+    source = without(plain.fit(terms := with_parts(found))[0], plain.targets[:1])[0] / span.roots
     if of.emphasis is not None:
-        span = replace(span, weights=span.weights * of.emphasis[rows])
+        span = replace(span, weights=span.weights * means(of.emphasis))
     return Choice(terms, padding(menu, span, found, screen.ranked, source * span.roots))
+
+
+def _units(sample: Sample, cells: Cells) -> tuple[Index, Vector, Callable[[Vector], Vector]]:
+    """What the search takes for rows: an example of each, its weight, and a way to get its means.
+
+    Rows that share their controls, fixed effects and clusters are pooled, but into several pools if
+    need be, so that enough are left to show the noise. Of many pools, a sample is taken.
+    """
+    levels = [*(effect.level for effect in sample.fixed_effects), *sample.clusters]
+    pool, least = group([cells.cell, *levels], sample.size), thresholds.SEARCHED_ROWS
+    count = int(pool.max()) + 1
+    if sample.size < 2 * max(count, least):
+        pool, count = np.arange(sample.size), sample.size
+    elif (parts := least // count) > 1:
+        pool = renumber(pool * parts + np.random.default_rng(0).integers(parts, size=len(pool)))[1]
+    rows, weights = examples(pool), sums(pool, sample.weights)
+    if (size := int((least * count) ** 0.5)) < count and sample.fixed_effects:
+        rows = draw_rows(sample, size, 0, np.bincount(rows, minlength=sample.size) > 0)
+    elif size < count:  # Evenly along an index of the controls, so that the rows' order is moot.
+        index = np.sqrt(np.arange(len(cells.controls.values)) + 2) @ cells.controls.values
+        order = np.argsort(index[cells.cell[rows]], kind="stable")
+        rows = rows[order[np.linspace(0, len(rows) - 1, size, dtype=int)]]
+    return (
+        rows,
+        weights[pool[rows]],
+        lambda y: (sums(pool, sample.weights * y) / weights)[pool[rows]],
+    )
 
 
 def _first_stages(span: Span, instruments: Matrix, others: Matrix) -> Matrix:
@@ -81,14 +106,14 @@ def _first_stages(span: Span, instruments: Matrix, others: Matrix) -> Matrix:
     return span.left(others[: max(len(others) - 1, 1)]) @ left.T @ root @ root.T @ instruments
 
 
-def _search(work: Workspace, screen: Screen) -> list[Product]:
+def _search(plain: Workspace, work: Workspace, screen: Screen) -> list[Product]:
     """Each round mends the terms that it has, screens for more, and tests the best of those."""
     found: list[Product] = []
     most = min(thresholds.MOST_FOUND * work.span.room, thresholds.MOST_TERMS)
     for _ in range(thresholds.ROUNDS):
-        before = recut(work, found)
+        before = recut(plain, found)
         found = (
-            before if (mended := revised(work, screen, before)) == before else recut(work, mended)
+            before if (mended := revised(work, screen, before)) == before else recut(plain, mended)
         )
         basis = work.fit(with_parts(found))[0]
         left = without(basis, work.targets)
@@ -102,4 +127,4 @@ def _search(work: Workspace, screen: Screen) -> list[Product]:
                 break
         else:
             return found
-    return recut(work, found)
+    return recut(plain, found)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ivstack.balancing.terms import Product, Shape, Shapes
+from ivstack.balancing.terms import Evaluation, Product, Shape, Shapes
 from ivstack.learners.base import Reach
 from ivstack.learners.constraints import Pairs, may_meet
 from ivstack.numerics.arrays import Matrix, Vector
@@ -18,6 +18,7 @@ class Menu:
     def __init__(self, shapes: Shapes, reach: Reach, forbidden: Pairs, values: Matrix) -> None:
         self.shapes, self.reach, self._forbidden = shapes, reach, forbidden
         self._columns, self._values = shapes.controls.columns, values
+        self.columns = Evaluation(shapes, values)
         self.controls = [
             at
             for at, column in enumerate(self._columns)

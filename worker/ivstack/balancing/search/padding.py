@@ -30,7 +30,12 @@ def padding(
         ranks[term] = min(rank, ranks.get(term, np.inf))
     terms = [term for term in ranks.keys() - set(known) if not is_linear(term)]
     terms = sorted(terms, key=lambda term: (ranks[term], term))[: most * 3 // 2]
-    columns = menu.shapes.of(terms, span.values)
+    if (
+        min([span.room, *(int(each.max()) for each in span.clusters)]) * share
+        > thresholds.AMPLE * most
+    ):
+        return terms[:most]
+    columns = menu.columns.of(terms)
     left = span.left(columns)
     sizes = np.einsum("ij,ij->i", left, left)
     new = sizes > 1e-10 * span.norms(columns) ** 2

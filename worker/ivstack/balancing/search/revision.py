@@ -59,7 +59,7 @@ def recut(work: Workspace, found: list[Product]) -> list[Product]:
             step._replace(at=-np.inf),
         )
         others = [tuple(always if shape == step else shape for shape in terms[at]) for at in own]
-        jumps = slopes[:, own] @ work.menu.shapes.of(others, span.values) * span.roots
+        jumps = slopes[:, own] @ work.menu.columns.of(others) * span.roots
         x, (distinct, place) = span.values[step.control], work.menu.distinct(step.control)
         below = left + jumps * (x > step.at)
         losses = np.bincount(place, np.sum(below**2 - (below - jumps) ** 2, axis=0)).cumsum()

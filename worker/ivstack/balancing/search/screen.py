@@ -42,14 +42,15 @@ class Screen:
     def _offer(self, control: int, shaped: bool) -> Offer:
         menu, mates, singles = self._menu, self._menu.plain(control), list[Shape]()
         if shaped and menu.is_number(control):
-            mates = menu.ladder(control)[:5] + menu.steps(control, 6)
+            mates = menu.ladder(control)[:5] + menu.steps(control, 9)
             singles = [
                 s for s in menu.ladder(control) + menu.steps(control, 14) if s.kind != "line"
             ]
-        columns = self._work.centred([(shape,) for shape in mates + singles])
-        alone = self._work.span.left(columns[len(mates) :])
-        alone /= np.maximum(np.linalg.norm(alone, axis=1, keepdims=True), 1e-4)
-        return Offer(mates, columns[: len(mates)].astype("f4"), singles, alone.astype("f4"))
+        alone = self._work.span.left(menu.columns.of([(shape,) for shape in singles]))
+        alone /= np.sqrt(np.einsum("ij,ij->i", alone, alone) + 1e-8)[:, None]
+        return Offer(
+            mates, self._work.centred([(s,) for s in mates], "f4"), singles, alone.astype("f4")
+        )
 
     def shortlist(
         self, found: list[Product], white: Matrix, deep: bool
@@ -65,9 +66,10 @@ class Screen:
         if deep:
             parents = list(islice(_pairs(simple), MOST_TERMS if self._menu.reach.order > 2 else 0))
         first = self._work.centred(parents, "f4") * self._work.span.roots.astype("f4")
-        white, options, tried = white.astype("f4"), [], 0
+        white, weighted = white.astype("f4"), self._work.span.whitening(white).astype("f4")
+        options, tried = [], 0
         second = np.vstack([each.mate_columns for each in offers])
-        gains = np.sum([(first @ (second * each).T) ** 2 for each in white], axis=0)
+        gains = np.sum([(first @ (second * each).T) ** 2 for each in weighted], axis=0)
         gains /= first**2 @ (second**2).T + 1e-3
         ends = np.cumsum([len(each.mates) for each in offers])
         for offer, own in zip(offers, np.split(gains, ends[:-1], axis=1), strict=True):

@@ -1,17 +1,17 @@
 """The rows that the search looks at, and what the linear terms leave of a column in them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from ivstack.balancing.search.whitening import Whitening, less_means
 from ivstack.inference.variances.clustered import by_cluster
 from ivstack.learners.polynomial.terms import Dictionary
-from ivstack.numerics.arrays import Index, Matrix, Vector, sums, whitener
+from ivstack.numerics.arrays import Index, Matrix, Vector, whitener
 
-SWEEPS = 3
+SWEEPS = 2
 """Fixed effects are taken out by this many sweeps. A search can do with a rough projection."""
 
 
@@ -25,39 +25,21 @@ class Span:
     weights: Vector
     fixed_effects: Sequence[Index]
     clusters: Sequence[Index]
-    correlations: Sequence[float] = ()
-    """Of two rows in a cluster. If given, part of each cluster's mean is taken out too, as in a
-    model of random effects, so that a cluster's shock does not pass for a term."""
+    whitening: Whitening = np.asarray
+    """It is applied to every column last."""
 
     @cached_property
     def roots(self) -> Vector:
         return np.sqrt(self.weights / self.weights.mean())
 
     @cached_property
-    def _means(self) -> list[tuple[Index, csr_array]]:
-        """For each sweep, the rows' groups, and the matrix that gives the means to take out."""
+    def _is_weighted(self) -> bool:
+        return bool(np.ptp(self.weights))
 
-        def sweep(level: Index, share: Vector | float) -> tuple[Index, csr_array]:
-            shares = share * self.weights / sums(level, self.weights)[level]
-            return level, csr_array((shares, level, np.arange(len(level) + 1)))
-
-        found = [sweep(level, 1) for level in self.fixed_effects]
-        found *= SWEEPS if found[1:] else 1
-        for level, rho in zip(self.clusters, self.correlations, strict=False):
-            found.append(
-                sweep(level, 1 - (1 + np.bincount(level) * rho / (1 - rho))[level] ** -0.5)
-            )
-        return found
-
-    def whitened(self, targets: Matrix) -> "Span":
-        """With the correlations that these columns have. They are orthonormal."""
-        rows, found = len(self.weights), []
-        for level in self.clusters:
-            pairs, squares = np.sum(np.bincount(level) ** 2) - rows, by_cluster(targets, level) ** 2
-            found.append(
-                np.clip((squares.sum() / max(len(targets), 1) - 1) * rows / max(pairs, 1), 0, 0.8)
-            )
-        return replace(self, correlations=found) if any(found) else self
+    @cached_property
+    def _sweeps(self) -> list[Whitening]:
+        once = [less_means(level, self.weights, 1) for level in self.fixed_effects]
+        return once * SWEEPS if once[1:] else once
 
     @cached_property
     def _basis(self) -> Matrix:
@@ -72,12 +54,12 @@ class Span:
         return max(len(self.weights) - len(self._basis) - levels, 1)
 
     def norms(self, columns: Matrix) -> Vector:
-        return np.sqrt(columns**2 @ self.roots**2)
+        return np.sqrt(np.einsum("ij,ij,j->i", columns, columns, self.roots**2))
 
     def _prepared(self, columns: Matrix) -> Matrix:
-        for level, means in self._means:
-            columns = columns - (columns @ means).take(level, axis=1)
-        return columns * self.roots
+        for sweep in self._sweeps:
+            columns = sweep(columns)
+        return self.whitening(columns * self.roots if self._is_weighted else columns)
 
     def left(self, columns: Matrix) -> Matrix:
         """What the linear terms and the fixed effects leave of them."""
@@ -98,4 +80,5 @@ class Span:
 
 def without(basis: Matrix, columns: Matrix) -> Matrix:
     """`basis` is orthonormal."""
-    return columns - np.dot(columns @ basis.T, basis)
+    fitted = np.dot(columns @ basis.T, basis)
+    return np.subtract(columns, fitted, out=fitted)

@@ -1,23 +1,32 @@
 """What the steps of the search share: the targets, and the columns of the terms."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ivstack.balancing.search.menu import Menu
 from ivstack.balancing.search.span import Span, without
-from ivstack.balancing.terms import Product
+from ivstack.balancing.search.whitening import whitening
+from ivstack.balancing.terms import Product, Shape, multiplied
 from ivstack.numerics.arrays import Matrix, Vector, whitener
 
 
 class Workspace:
     def __init__(self, menu: Menu, span: Span, targets: Matrix) -> None:
-        self.menu, self.raw, left = menu, standardized(targets), span.left(standardized(targets))
-        self._floors = 1e-7 * np.linalg.norm(left, axis=1) + 1e-12 * len(span.roots) ** 0.5
-        self.span = span.whitened(self.white(left))
-        self.targets = self.span.left(self.raw)
+        self.menu, self.span, self.raw = menu, span, standardized(targets)
+        self.targets = span.left(self.raw)
         """What the linear terms leave of the sources, and then of the other columns."""
-        self._known: dict[Product, Vector] = {}
+        self._floors = 1e-7 * np.linalg.norm(self.targets, axis=1) + 1e-12 * len(span.roots) ** 0.5
+        self._known, self._standard = dict[Product, Vector](), dict[Shape, Vector]()
+
+    def whitened(self) -> "Workspace":
+        """The same under generalised least squares."""
+        span, errors = self.span, self.white(self.targets)
+        if not (span.clusters and len(errors)):
+            return self
+        transform = whitening(errors, span.fixed_effects, span.clusters)
+        return Workspace(self.menu, replace(span, whitening=transform), self.raw)
 
     def white(self, left: Matrix) -> Matrix:
         """Residuals of the targets, each given those before it, with a norm of one."""
@@ -36,7 +45,7 @@ class Workspace:
     def fit(self, terms: Sequence[Product]) -> tuple[Matrix, Matrix]:
         """An orthonormal basis of what they add to the linear terms, and each one's part in it."""
         if new := [term for term in terms if term not in self._known]:
-            columns = self.menu.shapes.of(new, self.span.values)
+            columns = self.menu.columns.of(new)
             left = self.span.left(columns)
             left[np.linalg.norm(left, axis=1) <= 1e-6 * self.span.norms(columns)] = 0
             self._known.update(zip(new, left, strict=True))
@@ -46,14 +55,10 @@ class Workspace:
 
     def centred(self, products: Sequence[Product], dtype: str = "f8") -> Matrix:
         """Products of standardised shapes, which hold little of the shapes alone."""
-        shapes = list({shape: None for product in products for shape in product})
-        each = standardized(self.menu.shapes.of([(s,) for s in shapes], self.span.values))
-        columns = dict(zip(shapes, each.astype(dtype, copy=False), strict=True))
-        found = np.ones((len(products), len(self.span.roots)), dtype)
-        for row, product in zip(found, products, strict=True):
-            for shape in product:
-                row *= columns[shape]
-        return found
+        for shape in {shape for product in products for shape in product} - self._standard.keys():
+            self._standard[shape] = standardized(self.menu.columns[shape][None])[0]
+        out = np.empty((len(products), len(self.span.roots)), dtype)
+        return multiplied(products, self._standard.__getitem__, out)
 
 
 def standardized(columns: Matrix) -> Matrix:

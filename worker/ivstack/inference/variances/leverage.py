@@ -12,7 +12,7 @@ import numpy as np
 
 from ivstack.numerics.arrays import Index, Mask, Matrix, Vector, group, is_nested, sums
 
-BLOCK = 8192
+BLOCK, SERIES = 2048, 10
 FITTED = 1e-8
 """A direction that the regression leaves less of than this has no residual to scale up."""
 
@@ -22,12 +22,14 @@ class Hat:
     """H is QQ' plus the projection on the fixed effects. Rows are times the root of `weights`."""
 
     root: Callable[[Index], Matrix]
-    """Q in these rows, (terms, rows)."""
+    """Q in these rows, (rows, terms)."""
     diagonal: Callable[[], Vector]
     """That of QQ'."""
     weights: Vector
     fixed_effects: Sequence[Index]
     clusters: Sequence[Index]
+    overfit: float = 0
+    """The share of the errors' variance that is hidden by a search for the regressors."""
 
 
 def adjust(hat: Hat, columns: Matrix, estimates: int) -> tuple[Matrix, Vector]:
@@ -50,6 +52,7 @@ def adjust(hat: Hat, columns: Matrix, estimates: int) -> tuple[Matrix, Vector]:
         freedom = np.minimum(np.minimum(freedom, own), clusters.max())
         for level in hat.fixed_effects:
             columns = _for_effect(level, clusters, hat.weights, columns)
+    columns = columns * np.sqrt(1 + hat.overfit)
     return columns * (_for_weights(hat.weights, diagonal) if weighted else 1), freedom
 
 
@@ -80,7 +83,8 @@ def _by_cluster(
 ) -> tuple[Matrix, Vector]:
     adjusted, spread, trace, squares = np.empty_like(columns), *np.zeros((3, estimates))
     for rows, real in _batches(clusters):
-        root = hat.root(rows.ravel()).T.reshape(*rows.shape, -1) * real[..., None]
+        root = hat.root(rows.ravel()).reshape(*rows.shape, -1)
+        root[~real] = 0
         before = columns.T[rows] * real[..., None]
         after = _times_inverse_root(root, before)
         adjusted[:, rows[real]] = after[real].T
@@ -108,18 +112,17 @@ def _batches(clusters: Index) -> Iterator[tuple[Index, Mask]]:
 
 def _times_inverse_root(root: Matrix, columns: Matrix) -> Matrix:
     """(I − QQ')^(−1/2) @ columns, for a stack of clusters."""
-    found, light = columns.copy(), np.einsum("gik,gik->g", root, root) < 0.25
-    # Where the leverage is small, its power series is far quicker than a decomposition.
-    q, term, power = root[light], columns[light], 0
-    while np.linalg.norm(term) > 1e-9 * np.linalg.norm(columns):
-        power += 1
-        term = q @ (q.mT @ term) * (1 - 0.5 / power)
-        found[light] += term
-    q = root[~light]
+    # Where the leverage is small, a power series is far quicker than a decomposition.
+    found, term, enough = columns.copy(), columns, 1e-8 * np.linalg.norm(columns, axis=1)
+    for power in range(1, SERIES):
+        found += (term := root @ (root.mT @ term) * (1 - 0.5 / power))
+        if not (heavy := (np.linalg.norm(term, axis=1) > enough).any(axis=1)).any():
+            return found
+    q, before = root[heavy], columns[heavy]
     tall = q.shape[1] > q.shape[2]
     shares, axes = np.linalg.eigh(q.mT @ q if tall else q @ q.mT)
     if tall:
         axes = q @ axes / np.sqrt(np.maximum(shares, 1e-30))[:, None]
     gains = (_inverse_root(1 - shares) - 1) * (shares > 1e-14)
-    found[~light] += axes @ (gains[..., None] * (axes.mT @ columns[~light]))
+    found[heavy] = before + axes @ (gains[..., None] * (axes.mT @ before))
     return found

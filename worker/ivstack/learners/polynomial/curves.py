@@ -54,6 +54,14 @@ class Curve:
         """(count, cells)"""
         return self._spline(straight).T if self.count else np.empty((0, len(straight)))
 
+    def quick_bends(self, straight: Vector) -> Matrix:
+        """The same from truncated powers, which is ten times quicker but loses digits far out."""
+        knots, (cubic, _, slope, level) = self._spline.x, self._spline.c
+        powers = np.maximum(straight - knots[1:-1, None], 0)
+        powers *= powers * powers
+        line = np.outer(slope[0], straight - knots[0]) + level[0, :, None]
+        return np.diff(cubic, axis=0).T @ powers + line
+
     def _transformed(self, values: Vector, power: Matrix | float | None) -> Matrix:
         """With no `power`, it gives the logarithm that the transformation's Jacobian needs."""
         raw = (values - self._control.origin) / self._unit
