@@ -109,13 +109,8 @@ class Model(ABC):
         self, basis: Basis, rows: Rows, roles: Roles, values: Columns, residuals: Columns
     ) -> Moments:
         """Its moments in these `rows`, with the basis taken out. `residuals` are the stack's."""
-        # The basis takes the place of every mean that is given the controls alone.
-        raw = {
-            name: values[each.target] if each.features == roles.controls else residuals[name]
-            for name, each in self.nuisances(roles).items()
-        }
-        own, stack = (self.moments(roles, values, each).take(rows) for each in (raw, residuals))
-        return regression.balanced(basis, own, stack)
+        stack = self.moments(roles, values, residuals).take(rows)
+        return regression.balanced(basis, roles.regression(values).take(rows), stack)
 
     @classmethod
     def check(cls, spec: Spec) -> None:

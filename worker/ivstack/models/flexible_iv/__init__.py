@@ -14,6 +14,7 @@ from itertools import product
 
 import numpy as np
 
+from ivstack.balancing import regression
 from ivstack.balancing.basis import Basis
 from ivstack.balancing.search import Confounded
 from ivstack.inference.moments import Moments
@@ -74,13 +75,16 @@ class FlexibleIV(Model):
     def balanced(
         self, basis: Basis, rows: Rows, roles: Roles, values: Columns, residuals: Columns
     ) -> Moments:
-        plain = self._split(roles)[0]
-        dummies = sum(max(len(self.sample.levels.get(name, [])) - 1, 1) for name in plain)
-        if not basis.is_flexible and dummies == len(plain) == len(roles.treatments):
+        """A learned instrument holds other rows' errors, and taking the basis out would bring each
+        row's own back in. So it starts from p − m, in which those errors have cancelled."""
+        (plain, pairs), stack = self._split(roles), self.moments(roles, values, residuals)
+        learned = list(stack.instruments[: len(stack.instruments) - len(pairs)])
+        if not basis.is_flexible and len(self.sample.dummies(plain)) == len(learned):
             # Linear learners have nothing to learn from one instrument for each treatment.
-            pairs = zip(roles.treatments, plain, strict=True)
-            residuals = {**residuals, **{_BEST(d): values[d] - values[z] for d, z in pairs}}
-        return super().balanced(basis, rows, roles, values, residuals)
+            learned = list(self.sample.dummy_columns(plain).values())
+        instruments = np.array(learned + [values[_LENIENCY(*pair)] for pair in pairs])
+        raw = replace(replace(roles, instruments=()).regression(values), instruments=instruments)
+        return regression.balanced(basis, raw.take(rows), stack.take(rows))
 
     def instrument_terms(self) -> int:
         dummies = sum(len(self.sample.levels[name]) - 1 for name in self._judges)
