@@ -28,7 +28,7 @@ REPORTING = {
     "centcity beertax cigtax ethanol mothalc fathalc livealc",
     "twoyear": "female phsrank BA AA black hispanic exper jc univ lwage stotal smcity ne nc south",
     "happiness": "prestige educ babies preteen teens region* tvhours black female year",
-    "mathpnl": "lunch enrol expp revpp avgsal math4 math7 staff",
+    "mathpnl": "lunch enrol expp revpp avgsal math4 math7",
     "benefits": "lunch enroll staff exppp avgsal avgben math4 story4",
 }
 """They had no part in that choice."""
