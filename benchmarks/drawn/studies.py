@@ -21,6 +21,7 @@ from ivstack.inference.variances import variance_of
 from ivstack.inference.variances.robust import t_interval
 from ivstack.numerics.absorption import Absorber
 from ivstack.numerics.arrays import Vector
+from ivstack.numerics.grouping import Grouping
 
 MODELS = ["pliv", "plr", "flexible_iv", "late", "ate", "att"]
 
@@ -72,7 +73,9 @@ def draw(seed: int, sources: dict[str, str], rows: int | None = None) -> Drawn:
     spec |= {"categorical": list(x.select_dtypes(exclude=float))}
     frame = x.assign(**columns, **layout.clusters | layout.fixed_effects, w=weights)
     if absorbed:
-        moments = moments.within(Absorber(absorbed, weights).each, intercept=True)
+        moments = moments.within(
+            Absorber([Grouping("", e) for e in absorbed], weights).each, intercept=True
+        )
     variance = variance_of(len(x), list(layout.clusters.values()), 1)
     score = two_stage(Regressions(moments, weights, variance))
     estimate, error = score.estimates[0], variance.std_errors(score)[0]

@@ -1,8 +1,9 @@
 """The description of a job."""
 
+import re
 import sys
 from collections.abc import Container
-from typing import Annotated, Any, Literal, Self, cast, get_args
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast, get_args
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 from pydantic_core import PydanticCustomError
@@ -93,7 +94,10 @@ class Spec(Request):
     )
     ones: dict[ColumnName, Value] = Field({}, description="For a two-valued column, which is 1.")
     fixed_effects: ColumnNames = Field(
-        [], max_length=100, description="Columns to absorb. `a^b` is the combination of two."
+        [],
+        max_length=100,
+        description="Columns to absorb. `a^b` is the combination of two, and `a[x]` gives each "
+        "level a slope on x too.",
     )
     forbidden_interactions: list[ColumnSet] = Field(
         [], max_length=MAX_SETS, description="Sets of controls, no two of which may interact."
@@ -165,14 +169,38 @@ class Spec(Request):
 
     def columns(self, available: Container[str]) -> set[str]:
         """Every column with a role in the job."""
-        groups = [*self.fixed_effects, *self.cluster_names]
         return {
             *(self.outcome, *self.treatments, *self.instruments, *self.controls, *self.subset),
             *(name for name in (self.weights, self.fold_column, self.by) if name),
-            *(part for name in groups for part in parts(name, available)),
+            *(part for name in self.cluster_names for part in parts(name, available)),
+            *(each for name in self.fixed_effects for each in Absorbed.of(name, available).columns),
         }
 
 
 def parts(name: str, columns: Container[str]) -> list[str]:
     """The columns that a fixed effect or a cluster combines. A column's own name comes first."""
     return [name] if name in columns else name.split("^")
+
+
+class Absorbed(NamedTuple):
+    """An entry of `fixed_effects`. As in fixest, `a[[x]]` is `a[x]` without the intercepts."""
+
+    parts: list[str]
+    slopes: list[str]
+    intercept: bool = True
+
+    @classmethod
+    def of(cls, name: str, columns: Container[str]) -> "Absorbed":
+        found = None if name in columns else re.fullmatch(r"(.+?)\[(\[)?([^][]+)(?(2)\])\]", name)
+        if not found:
+            return cls(parts(name, columns), [])
+        slopes = [found[3]] if found[3] in columns else [s.strip() for s in found[3].split(",")]
+        return cls(parts(found[1], columns), slopes, not found[2])
+
+    @property
+    def columns(self) -> list[str]:
+        return self.parts + self.slopes
+
+    def __str__(self) -> str:
+        slopes = ", ".join(self.slopes) if self.intercept else f"[{', '.join(self.slopes)}]"
+        return "^".join(self.parts) + (f"[{slopes}]" if slopes else "")

@@ -11,6 +11,7 @@ from ivstack.inference.variances.leverage import Hat
 from ivstack.learners.points import Points
 from ivstack.learners.polynomial.expansion import Expansion
 from ivstack.numerics.arrays import Index, Matrix, Vector, renumber, sums, whitener
+from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import BEYOND_CHANCE
 
 KEPT_VALUES = 2**22
@@ -24,7 +25,7 @@ class Basis:
         conditioner: Matrix,
         cells: Cells,
         weights: Vector,
-        fixed_effects: Sequence[Index],
+        fixed_effects: Sequence[Grouping],
         clusters: Sequence[Index],
         is_flexible: bool,
         overfit: float,

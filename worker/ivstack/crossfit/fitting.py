@@ -103,7 +103,7 @@ class _Batch:
             cell=cell,
             weights=sample.weights[rows],
             units=None if sample.units is None else sample.units[rows],
-            fixed_effects=[effect.level[rows] for effect in sample.fixed_effects],
+            fixed_effects=[effect.take(rows) for effect in sample.fixed_effects],
             seed=[design.spec.seed, TRAINING_STREAM, first.repetition, first.split],
         )
         self._points = design.points(nuisance.features)

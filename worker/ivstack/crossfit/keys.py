@@ -46,8 +46,7 @@ class Keys:
             sample.rows,
             sample.weights,
             sample.units,
-            len(sample.fixed_effects),
-            *(effect.level for effect in sample.fixed_effects),
+            [digest(e.level, e.intercept, *e.slopes.values()) for e in sample.fixed_effects],
         )
         self._targets = {name: digest(each.values) for name, each in plan.design.targets.items()}
         self._folds = [digest(splits.folds, sample.crossed) for splits in plan.splits]

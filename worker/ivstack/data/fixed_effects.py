@@ -5,36 +5,15 @@ between their groups, and has never seen a level that lies wholly in the fold th
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ivstack.numerics.arrays import Index, Mask, is_nested, renumber, sums
+from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import FEW_LEVELS, FEW_ROWS, FEW_UNITS, MANY_LEVELS
-
-
-@dataclass(frozen=True)
-class Grouping:
-    """The levels of one fixed effect."""
-
-    name: str
-    level: Index
-    """Each row's level, counted from 0."""
-    reason: str = ""
-    """Why it is absorbed although the spec does not list it."""
-    controls: tuple[str, ...] = ()
-    """The controls that it is made from."""
-    whole: bool = True
-    """Whether it replaces them, or takes only some of their levels."""
-
-    @property
-    def levels(self) -> int:
-        return int(self.level.max()) + 1
-
-    def take(self, rows: Index) -> "Grouping":
-        return replace(self, level=renumber(self.level[rows])[1])
 
 
 def large_categories(
@@ -64,16 +43,27 @@ def rare_levels(
     for name, level in {**categories, **dummies}.items():
         rare = units_in(level.astype(np.intp), clusters) < FEW_UNITS
         if rare.any():
-            merged = renumber(np.where(rare, np.arange(len(rare)) + 1, 0)[level])[1]
-            if not any(is_nested(effect.level, merged) for effect in effects):
-                found[name] = merged
+            pooled = renumber(np.where(rare, np.arange(len(rare)) + 1, 0)[level])[1]
+            if not any(e.intercept and is_nested(e.level, pooled) for e in effects):
+                found[name] = pooled
     single = [Grouping(n, level, "", (n,)) for n, level in found.items() if n in categories]
     for effect in [*single, *_families({n: found[n] for n in found if n in dummies})]:
         yield replace(effect, reason=reason, whole=False)
 
 
-def singletons(levels: Sequence[Index]) -> Mask:
-    """The rows that are alone in a level, or come to be so as others go."""
+def merged(effects: Sequence[Grouping]) -> list[Grouping]:
+    """An effect's slopes join any other effect that has the same name, and so the same levels."""
+    found: dict[str, Grouping] = {}
+    for effect in sorted(effects, key=lambda each: not each.intercept):
+        first = found.get(effect.name, effect)
+        found[effect.name] = replace(first, slopes={**first.slopes, **effect.slopes})
+    return list(found.values())
+
+
+def singletons(effects: Sequence[Grouping]) -> Mask:
+    """The rows that are alone in a level with an intercept, or come to be so as others go."""
+    if not (levels := [effect.level for effect in effects if effect.intercept]):
+        return np.zeros(len(effects[0].level), bool)
     starts = np.cumsum([0, *(each.max() + 1 for each in levels[:-1])])
     level, rows = np.array(levels) + starts[:, None], np.arange(len(levels[0]))
     counts, alone = np.bincount(level.ravel()), np.zeros(len(rows), bool)
@@ -89,13 +79,13 @@ def singletons(levels: Sequence[Index]) -> Mask:
 
 def coefficients(effects: Sequence[Grouping], clusters: Sequence[Index]) -> int:
     """What the effects and the intercept add to K. As in fixest, one that is nested in a cluster
-    adds nothing. Nor does a control that an earlier or finer effect determines."""
+    adds only its slopes. Nor does a control count that an earlier or finer effect determines."""
     counted: list[Grouping] = []
-    for effect in sorted(effects, key=lambda each: -each.levels):
+    for effect in sorted((e for e in effects if e.intercept), key=lambda each: -each.levels):
         if not (effect.reason and any(is_nested(e.level, effect.level) for e in counted)):
             counted.append(effect)
     free = [e for e in counted if not any(is_nested(e.level, each) for each in clusters)]
-    return 1 + sum(effect.levels - 1 for effect in free)
+    return 1 + sum(e.levels - 1 for e in free) + sum(e.levels * len(e.slopes) for e in effects)
 
 
 def units_in(level: Index, clusters: Sequence[Index]) -> Index:

@@ -17,7 +17,7 @@ from ivstack.data.columns import (
 from ivstack.data.table import Column
 from ivstack.numerics.arrays import Index
 from ivstack_schemas.problem import ProblemError, quoted
-from ivstack_schemas.spec import Spec, parts
+from ivstack_schemas.spec import Absorbed, Spec, parts
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ class Typed:
 def type_columns(columns: Mapping[str, Column], spec: Spec) -> Typed:
     notes = [note for column in columns.values() for note in usable(column)]
     regressors = {*spec.controls, *spec.instruments}
-    declared = {*spec.categorical, *spec.fixed_effects}
+    effects = [Absorbed.of(name, columns) for name in spec.fixed_effects]
+    slopes = {name for effect in effects for name in effect.slopes}
+    declared = {*spec.categorical, *("^".join(each.parts) for each in effects if each.intercept)}
     categories = {
         name
         for name, column in columns.items()
@@ -49,16 +51,15 @@ def type_columns(columns: Mapping[str, Column], spec: Spec) -> Typed:
         and name not in spec.ones
         and (name in declared or is_category(column))
     }
-    groups = {
-        part for name in [*spec.fixed_effects, *spec.cluster_names] for part in parts(name, columns)
-    }
+    groups = {part for name in spec.cluster_names for part in parts(name, columns)}
+    groups.update(part for effect in effects for part in effect.parts)
     labelled = {*categories, *groups, *spec.subset, *spec.ones, spec.fold_column, spec.by}
     labels = {
         name: as_labels(column, name in spec.case_sensitive)
         for name, column in columns.items()
         if name in labelled
     }
-    numeric = {spec.outcome, *spec.treatments, spec.weights, *(regressors - categories)}
+    numeric = {spec.outcome, *spec.treatments, spec.weights, *slopes, *(regressors - categories)}
     numbers = {}
     for name, column in columns.items():
         coding = column.facts.coding

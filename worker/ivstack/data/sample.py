@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ivstack.data.fixed_effects import Grouping, units_in
+from ivstack.data.fixed_effects import units_in
 from ivstack.data.groups import are_bands
 from ivstack.data.naming import unused
 from ivstack.numerics.arrays import Index, Vector, is_nested
+from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import FEW_UNITS, LARGEST_GROUP
 from ivstack_schemas.spec import Value
 

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ivstack.data.columns import as_codes, matching, refuse_cell
-from ivstack.data.fixed_effects import Grouping
 from ivstack.data.folds import can_train
 from ivstack.data.groups import subgroups
 from ivstack.data.roles import Typed, type_columns
 from ivstack.data.sample import Sample
 from ivstack.data.table import Column
 from ivstack.numerics.arrays import Index, Vector, group, is_nested, renumber
+from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import LEAST_CLUSTERS, LEAST_ROWS
 from ivstack_schemas.problem import ProblemError, quoted
-from ivstack_schemas.spec import MAX_FOLDS, Spec, parts
+from ivstack_schemas.spec import MAX_FOLDS, Absorbed, Spec, parts
 
 MAX_MAGNITUDE = 1e50  # Fourth powers, which robust errors need, must not overflow.
 
@@ -44,6 +44,16 @@ class Selection:
         labels = self.typed.labels
         first, *others = (pd.factorize(labels[part])[0] for part in parts(name, labels))
         return group([first, *others], len(first)) if others else first
+
+    def grouping(self, entry: str, controls: Container[str]) -> Grouping:
+        """That of an entry in the spec's `fixed_effects`."""
+        effect = Absorbed.of(entry, self.columns)
+        name, slopes = (
+            "^".join(effect.parts),
+            {n: _finite(self.typed.numbers[n]) for n in effect.slopes},
+        )
+        own = (name,) if effect.intercept and name in controls else ()
+        return Grouping(name, self.codes(name), "", own, slopes=slopes, intercept=effect.intercept)
 
     def discrete(self, names: Container[str]) -> tuple[dict[str, Index], dict[str, Index]]:
         """The codes of those that are categories, and of those that have two values."""

@@ -22,4 +22,4 @@ def draw_rows(sample: Sample, size: int, seed: int, inside: Mask | None = None) 
     run = pd.Series(rows).groupby(finest[rows]).cumcount().to_numpy() // RUN
     runs = group([finest[rows], run], len(rows))
     rows = rows[np.argsort(random.permutation(runs.max() + 1)[runs], kind="stable")[:size]]
-    return rows[~singletons([effect.level[rows] for effect in sample.fixed_effects])]
+    return rows[~singletons([effect.take(rows) for effect in sample.fixed_effects])]

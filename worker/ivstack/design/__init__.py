@@ -57,7 +57,7 @@ class Design:
 
     def points(self, features: Sequence[str]) -> Points:
         if (key := tuple(features)) not in self._points:
-            effects = [effect.level for effect in self.sample.fixed_effects]
+            effects = self.sample.fixed_effects
             self._points[key] = Points(self.cells(key).cell, self.sample.weights, effects)
         return self._points[key]
 
@@ -130,7 +130,7 @@ def prepare(table: Table, spec: Spec | Mapping[str, Any], limits: Limits | None 
     """Refuses all that can be known without fitting. `limits` default to the environment's."""
     limits, spec = limits or Limits.load(), parse(Spec, spec)
     kind = model_named(spec.model)
-    spec, derived = resolve(spec, table, limits, kind.source == "instrument")
+    spec, derived = resolve(spec, table, limits, kind)
     kind.check(spec)
     used = spec.columns(derived.names)
     sample = sample_of(*absorb(select(*derived.read(used), spec), spec, kind), spec)

@@ -4,10 +4,11 @@ from collections.abc import Container
 
 import numpy as np
 
-from ivstack.data.fixed_effects import Grouping, large_categories, rare_levels, singletons
+from ivstack.data.fixed_effects import large_categories, merged, rare_levels, singletons
 from ivstack.data.selection import Selection, require_rows
 from ivstack.models.base import Model
 from ivstack.numerics.arrays import Index
+from ivstack.numerics.grouping import Grouping
 from ivstack_schemas.problem import quoted
 from ivstack_schemas.spec import Spec
 
@@ -16,15 +17,13 @@ def absorb(chosen: Selection, spec: Spec, model: type[Model]) -> tuple[Selection
     def discrete(skipped: Container[str]) -> tuple[dict[str, Index], dict[str, Index]]:
         return chosen.discrete({name for name in spec.controls if name not in skipped})
 
-    effects = [
-        Grouping(name, chosen.codes(name), controls=(name,) if name in spec.controls else ())
-        for name in spec.fixed_effects
-    ]
-    large = list(large_categories(*discrete(spec.fixed_effects), chosen.clusters))
+    effects = [chosen.grouping(entry, spec.controls) for entry in spec.fixed_effects]
+    listed = {name for effect in effects for name in effect.controls}
+    large = list(large_categories(*discrete(listed), chosen.clusters))
     if not model.absorbs(spec, large, chosen.clusters):
         return chosen, effects
-    effects += large
-    if effects and (alone := singletons([each.level for each in effects])).any():
+    effects = merged(effects + large)
+    if effects and (alone := singletons(effects)).any():
         kept, names = np.flatnonzero(~alone), quoted(effect.name for effect in effects)
         cause = f" {alone.sum():,} are alone in their level of the fixed effects {names}."
         require_rows(len(kept), chosen.total, cause)

@@ -125,6 +125,7 @@ class Screening:
         for effect in self._sample.fixed_effects:
             for name in effect.controls:
                 kept[name] += max(effect.levels - 1, 1)
+            kept.update(effect.slopes.keys())
         needed = {column.name: column.linear_terms for column in self._linear.controls.columns}
         if surplus := [name for name in controls if kept[name] < needed.get(name, 1)]:
             others = "other controls" + (

@@ -11,9 +11,11 @@ from ivstack.data.table import Table
 from ivstack.language.derived import Derived
 from ivstack.language.expressions import check_call
 from ivstack.language.syntax import Node, Source, branches, quote, tokens
+from ivstack.models.base import Model
+from ivstack.thresholds import FEW_LEVELS
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError
-from ivstack_schemas.spec import MAX_DERIVED, Spec
+from ivstack_schemas.spec import MAX_DERIVED, Absorbed, Spec
 from ivstack_schemas.validation import parse
 
 _CATEGORY = ("C", "i", "factor", "as.factor")
@@ -26,6 +28,9 @@ class _Factor:
     expression: str | None = field(compare=False)
     """None for a column."""
     categorical: bool = False
+    slopes: tuple[str, ...] = ()
+    intercept: bool = True
+    """These two are for a fixed effect."""
 
     def __str__(self) -> str:
         return f"C({self.name})" if self.categorical else self.name
@@ -39,11 +44,11 @@ _Term = tuple[_Factor, ...]
 """A product. With no factor, the intercept."""
 
 
-def expand_formula(spec: Spec, table: Table, limits: Limits, instrumented: bool) -> Spec:
+def expand_formula(spec: Spec, table: Table, limits: Limits, model: type[Model]) -> Spec:
     if not spec.formula:
         return spec
     formula = _Formula(spec, table, limits)
-    fields = formula.roles(instrumented) | {"derived": formula.derived, "formula": None}
+    fields = formula.roles(model) | {"derived": formula.derived, "formula": None}
     fields["categorical"] = list(dict.fromkeys(formula.categorical))
     return parse(Spec, spec.model_dump(exclude={"data"}) | fields)
 
@@ -57,7 +62,7 @@ class _Formula:
         self._is_text: dict[str, bool] = {}
         self.derived, self.categorical = dict(spec.derived), list(spec.categorical)
 
-    def roles(self, instrumented: bool) -> dict[str, object]:
+    def roles(self, model: type[Model]) -> dict[str, object]:
         spec, refusal = self._spec, self._source.refusal
         tree = self._source.parse("formula")
         for call in tree.find_data("call"):
@@ -76,27 +81,59 @@ class _Formula:
             raise refusal(left, "A job has one outcome. Make a spec for each, or sum them in I().")
         if iv and spec.treatments:
             raise refusal(stage[0], "The formula names the treatments, so leave 'treatments' out.")
-        if not iv and instrumented:
+        if not iv and model.source == "instrument":
             reason = "End it with | treatment ~ instrument, or use a model with none, like 'plr'."
             raise refusal(len(self._source.text), f"'{spec.model}' needs instruments. {reason}")
         alone = (term[0] for terms in [controls, *iv] for term in terms if len(term) == 1)
         self._plain = {factor.name for factor in alone if not factor.categorical}
-        exogenous = self._names(controls, controls)
+        entries = self._terms(later[0][0], effects=True) if later else []
+        effects = spec.fixed_effects + [self._effect(term) for term in entries if term]
+        held = controls[not (iv or spec.treatments) :] if model.absorbs_slopes else []
+        absorbed = {term: entry for term in held if (entry := self._slope(term, effects))}
+        exogenous = self._names([term for term in controls if term not in absorbed], controls)
+        # The learners may still bend a number on which the slopes are.
+        bent = (name for entry in absorbed.values() for name in entry.slopes if name not in effects)
+        exogenous = list(dict.fromkeys([*exogenous, *bent]))
         if iv:
             treatments, instruments = (self._names(terms, controls + terms) for terms in iv)
             instruments = [name for name in instruments if name not in exogenous] or instruments
         else:
             treatments, instruments = spec.treatments or exogenous[:1], []
             exogenous = [name for name in exogenous if name not in treatments]
-        effects = self._terms(later[0][0], effects=True) if later else []
         return {
             "outcome": self._names(outcome, [])[0],
             "treatments": treatments,
             "instruments": instruments,
             "controls": exogenous,
-            "fixed_effects": spec.fixed_effects
-            + ["^".join(map(self._column, term)) for term in effects if term],
+            "fixed_effects": effects + list(map(str, absorbed.values())),
         }
+
+    def _effect(self, term: _Term) -> str:
+        slopes = [name for factor in term for name in factor.slopes]
+        return str(Absorbed(list(map(self._column, term)), slopes, all(f.intercept for f in term)))
+
+    def _slope(self, term: _Term, effects: list[str]) -> Absorbed | None:
+        """A slope for each level as a fixed effect, if learners could not be trusted with them."""
+        categories, numbers = self._split(term)
+        if not (categories and numbers):
+            return None
+        name = self._category(categories)
+        if name in [*effects, *self._spec.cluster_names] or len(self._levels(name)) > FEW_LEVELS:
+            return Absorbed([name], [self._slope_column(numbers)], intercept=False)
+        return None
+
+    def _slope_column(self, numbers: _Term) -> str:
+        """Its name has none of the signs that set the slopes of a fixed effect apart."""
+        written = ":".join(map(str, numbers))
+        name = written.translate(str.maketrans("[],", "();"))
+        if name == written and not numbers[1:]:
+            return self._column(numbers[0])
+        return self._define(name, " * ".join(factor.code for factor in numbers))
+
+    def _split(self, term: _Term) -> tuple[list[_Factor], _Term]:
+        """Its categories and its numbers."""
+        categories = [f for f in term if f.categorical or (term[1:] and self._is_category(f))]
+        return categories, tuple(factor for factor in term if factor not in categories)
 
     def _terms(self, node: Node, effects: bool = False) -> list[_Term]:
         parts, refusal = branches(node), self._source.refusal
@@ -125,6 +162,12 @@ class _Formula:
                     node, "The intercept, 1, is always there, and no other number can be."
                 )
             return [()]
+        if node.data in ("sloped", "slopes_alone"):
+            if not effects:
+                raise refusal(node, "Put a[x] among the fixed effects, or write C(a):x here.")
+            slopes = tuple(self._slope_column((self._factor(part),)) for part in parts[1:])
+            ((factor,),) = self._terms(parts[0], effects)
+            return [(replace(factor, slopes=slopes, intercept=node.data == "sloped"),)]
         factor = self._factor(node)
         if effects and factor.expression:  # In their names, ^ joins the parts.
             factor = replace(factor, name=factor.name.replace("^", "**"))
@@ -162,8 +205,7 @@ class _Formula:
         """Their columns. Slopes by level lose the first if the plain slope is `beside` them."""
         names = []
         for term in filter(None, terms):
-            categories = [f for f in term if f.categorical or (term[1:] and self._is_category(f))]
-            numbers = tuple(factor for factor in term if factor not in categories)
+            categories, numbers = self._split(term)
             slope = " * ".join(factor.code for factor in numbers)
             if not categories:
                 whole = ":".join(map(str, term))

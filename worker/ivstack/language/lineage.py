@@ -6,7 +6,7 @@ from itertools import combinations, product
 
 from ivstack.language.derived import Derived
 from ivstack_schemas.problem import ProblemError
-from ivstack_schemas.spec import MAX_SETS, Spec, parts
+from ivstack_schemas.spec import MAX_SETS, Absorbed, Spec
 
 
 def follow_constraints(
@@ -15,7 +15,7 @@ def follow_constraints(
     """The forbidden sets among the controls: a member stands for all that is made from it."""
     heirs, is_control = defaultdict[str, list[str]](list), set(controls)
     for term in dict.fromkeys([*controls, *effects] if sets else []):
-        for name in derived.origins([term] if term in is_control else parts(term, derived.names)):
+        for name in derived.origins(Absorbed.of(term, derived.names).columns):
             heirs[name].append(term)
     found = [own for names in sets if len(own := [n for n in names if n in is_control]) > 1]
     covered = {frozenset(pair) for names in found for pair in combinations(names, 2)}

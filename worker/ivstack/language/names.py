@@ -7,7 +7,7 @@ from ivstack.language.derived import Derived
 from ivstack.language.lineage import follow_constraints
 from ivstack_schemas.learners import Learner
 from ivstack_schemas.problem import ProblemError, quoted
-from ivstack_schemas.spec import Placebo, Spec, parts
+from ivstack_schemas.spec import Absorbed, Placebo, Spec, parts
 
 
 def match_names(spec: Spec, derived: Derived) -> Spec:
@@ -25,9 +25,13 @@ def match_names(spec: Spec, derived: Derived) -> Spec:
         for field in ("weights", "fold_column", "by")
         if (name := getattr(spec, field))
     }
+    effects = [
+        Absorbed(column("fixed_effects", parts), column("fixed_effects", slopes), intercept)
+        for parts, slopes, intercept in (Absorbed.of(name, columns) for name in spec.fixed_effects)
+    ]
     groups = {
-        field: ["^".join(column(field, parts(name, columns))) for name in names]
-        for field, names in [("fixed_effects", spec.fixed_effects), ("cluster", spec.cluster_names)]
+        "fixed_effects": list(map(str, effects)),
+        "cluster": ["^".join(column("cluster", parts(n, columns))) for n in spec.cluster_names],
     }
     _refuse_two_roles(roles)
     for field, names in (groups | {field: [name] for field, name in design.items()}).items():
@@ -37,8 +41,11 @@ def match_names(spec: Spec, derived: Derived) -> Spec:
     variable = matcher([name for names in roles.values() for name in names], "in the model")
     control = matcher(roles["controls"], "one of the job's controls")
     regressors = [*roles["controls"], *roles["instruments"], *groups["fixed_effects"]]
+    regressors += [name for effect in effects for name in effect.parts]
     regressor = matcher(list(dict.fromkeys(regressors)), "a control or an instrument")
-    behind = derived.origins(roles["controls"])
+    behind = derived.origins(
+        [*roles["controls"], *(n for e in effects if e.slopes for n in e.columns)]
+    )
     origin = matcher([name for name in columns if name in behind], "one of the job's controls")
     forbidden = [origin("forbidden_interactions", names) for names in spec.forbidden_interactions]
     for field, names in [("subset", subset), *(("forbidden_interactions", s) for s in forbidden)]:

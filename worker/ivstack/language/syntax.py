@@ -19,7 +19,9 @@ terms: crossing (ADD crossing)*
 ?crossing: interaction (TIMES interaction)*
 ?interaction: raised (":" raised)*
 ?raised: factor | raised _POWER factor
-?factor: column | call | number | "(" terms ")"
+?factor: column | call | number | "(" terms ")" | sloped
+sloped: (column | call) "[" _slopes "]" | (column | call) "[" "[" _slopes "]" "]" -> slopes_alone
+_slopes: raised ("," raised)*
 
 expression: disjunction
 ?disjunction: conjunction (("or" | "|") conjunction)*

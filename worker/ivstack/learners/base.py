@@ -12,6 +12,7 @@ from ivstack.data.folds import draw_folds
 from ivstack.learners.constraints import Pairs
 from ivstack.learners.points import Points
 from ivstack.numerics.arrays import Index, Matrix, Vector
+from ivstack.numerics.grouping import Grouping
 from ivstack_schemas.limits import Limits
 
 Value = TypeVar("Value")
@@ -28,7 +29,7 @@ class Training:
     units: Index | None
     """The clusters or groups that inner folds must keep whole."""
     seed: list[int]
-    fixed_effects: Sequence[Index] = ()
+    fixed_effects: Sequence[Grouping] = ()
     """A learner minimises |M(target − prediction)|², where M takes these out."""
     penalties: dict[Hashable, tuple[Vector, float]] | None = None
     """If given, it keeps what cross-validation chose, for later fits of the same learner."""

@@ -4,20 +4,24 @@ from collections.abc import Sequence
 
 from ivstack.numerics.absorption import PRECISE, Absorber
 from ivstack.numerics.arrays import Index, Vector, examples, group, sums
+from ivstack.numerics.grouping import Grouping
 
 
 class Points:
     """With no fixed effects, the points are the cells and nothing is absorbed."""
 
-    def __init__(self, cell: Index, weights: Vector, effects: Sequence[Index]) -> None:
+    def __init__(self, cell: Index, weights: Vector, effects: Sequence[Grouping]) -> None:
         distinct = not effects or cell.max() + 1 == len(cell)
-        self.point = cell if distinct else group([cell, *effects], len(cell))
+        columns = [each for e in effects for each in (e.level, *e.slopes.values())]
+        self.point = cell if distinct else group([cell, *columns], len(cell))
         """Each row's point."""
         example = examples(self.point)
         self.cell = cell[example]
         """Each point's cell."""
         self.row_weights, self.weights = weights, sums(self.point, weights)
-        self.absorber = Absorber([e[example] for e in effects], self.weights) if effects else None
+        self.absorber = (
+            Absorber([e.take(example) for e in effects], self.weights) if effects else None
+        )
 
     def totals(self, values: Vector) -> Vector:
         """The weighted sum of the rows' `values` at each point."""

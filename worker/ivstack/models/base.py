@@ -10,10 +10,10 @@ import numpy as np
 from ivstack.balancing import regression
 from ivstack.balancing.basis import Basis
 from ivstack.balancing.search import Confounded
-from ivstack.data.fixed_effects import Grouping
 from ivstack.data.sample import Sample
 from ivstack.inference.moments import Moments
 from ivstack.numerics.arrays import Index, Rows, Vector
+from ivstack.numerics.grouping import Grouping
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Estimate
 from ivstack_schemas.spec import TRIM, Role, Spec, Stacking
@@ -85,6 +85,7 @@ class Model(ABC):
     simpler: ClassVar[str] = "pliv"
     """The model to suggest when the data are too few for this one."""
     has_intercept: ClassVar[bool] = True
+    absorbs_slopes: ClassVar[bool] = True
     refuses_linear_collapse: ClassVar[bool] = True
     """Whether a source that is linear in the controls fails the job, for want of any row."""
 

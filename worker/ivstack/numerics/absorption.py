@@ -9,7 +9,8 @@ from threading import Lock
 import numpy as np
 import within
 
-from ivstack.numerics.arrays import Index, Matrix, Vector, renumber
+from ivstack.numerics.arrays import Index, Matrix, Vector
+from ivstack.numerics.grouping import Grouping
 
 PRECISE = 1e-12
 ERROR = 1e-10
@@ -19,18 +20,22 @@ _STARTING = Lock()
 
 
 class Absorber:
-    def __init__(self, effects: Sequence[Index], weights: Vector) -> None:
-        """Each fixed effect holds a level for each row."""
+    def __init__(self, effects: Sequence[Grouping], weights: Vector) -> None:
         with _STARTING:
             _start_one_thread()
-        self._levels = [renumber(levels)[1] for levels in effects]
-        self._starts = np.cumsum([0, *(levels.max() + 1 for levels in self._levels)])
-        self._solver = within.Solver(np.array(self._levels, np.uint32).T, weights)
-
-    @property
-    def size(self) -> int:
-        """The number of levels of all effects."""
-        return int(self._starts[-1])
+        if not any(effect.intercept for effect in effects):
+            effects = [*effects, Grouping("", np.zeros(len(weights), np.intp))]
+        self._columns: list[tuple[Index, Vector | None]] = []
+        """For each intercept and slope, every row's coefficient and what that multiplies."""
+        self.size, design = 0, []
+        """The number of coefficients."""
+        for effect in effects:
+            slopes = list(effect.directions(weights)[effect.intercept :]) if effect.slopes else []
+            design.append(within.Effect(effect.level.astype(np.uint32), effect.intercept, slopes))
+            for values in [None, *slopes][not effect.intercept :]:
+                self._columns.append((self.size + effect.level, values))
+                self.size += effect.levels
+        self._solver = within.Solver(design, weights)
 
     def residuals(self, values: Vector, tolerance: float = PRECISE) -> Vector:
         return self._solve(values, tolerance).demeaned
@@ -39,14 +44,14 @@ class Absorber:
         return np.array([self.residuals(column) for column in columns])
 
     def coefficients(self, values: Vector) -> tuple[Vector, Vector]:
-        """The coefficient of each level, and the residuals."""
+        """The coefficients, and the residuals."""
         solution = self._solve(values, PRECISE)
         return solution.x, solution.demeaned
 
     def fitted(self, coefficients: Matrix, rows: Index) -> Matrix:
-        """(levels, columns) to (rows, columns)."""
-        starts = zip(self._starts, self._levels, strict=False)
-        return reduce(add, (coefficients.take(at + levels[rows], 0) for at, levels in starts))
+        """(coefficients, columns) to (rows, columns)."""
+        each = ((coefficients.take(place[rows], 0), values) for place, values in self._columns)
+        return reduce(add, (own if x is None else own * x[rows, None] for own, x in each))
 
     def _solve(self, values: Vector, tolerance: float) -> within.SolveResult:
         solution = self._solver.solve(values, within.LsmrOptions(tolerance, maxiter=10_000))

@@ -16,6 +16,7 @@ from ivstack.results.analysis import Analyst
 from ivstack.results.cautions import cautions
 from ivstack.results.levels import Levels
 from ivstack_schemas.result import Check, FixedEffect, LeastSquares, Provenance, Result
+from ivstack_schemas.spec import Absorbed
 
 
 def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
@@ -56,8 +57,12 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
             for name, codes in zip(spec.cluster_names, sample.clusters, strict=True)
         },
         fixed_effects=[
-            FixedEffect(name=effect.name, levels=effect.levels, reason=effect.reason or None)
-            for effect in sample.fixed_effects
+            FixedEffect(
+                name=str(Absorbed([each.name], list(each.slopes), each.intercept)),
+                levels=each.levels,
+                reason=each.reason or None,
+            )
+            for each in sample.fixed_effects
         ],
         confidence_level=spec.confidence_level,
         checks=checks,

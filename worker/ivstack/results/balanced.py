@@ -37,11 +37,11 @@ class Balancer:
 
     def _basis(self, part: Subgroup | None, rows: Rows) -> Basis | None:
         design, sample, choice = self._design, self._design.sample, self._choice
-        effects, padding = [each.level for each in sample.fixed_effects], choice.padding
+        effects, padding = sample.fixed_effects, choice.padding
         if part:
             effects, share = part.effects, len(part.rows) / sample.size
             padding = padding[: int(share * len(padding))]
-            room = len(part.rows) - sum(len(np.unique(each)) - 1 for each in effects)
+            room = len(part.rows) - sum(each.size - 1 for each in effects)
             if room < ROWS_PER_TERM * (len(design.linear.conditioner) + len(choice.found)):
                 return None
         return Basis(

@@ -54,7 +54,7 @@ def choose(sample: Sample, cells: Cells, reach: Reach, forbidden: Pairs, of: Con
         Dictionary.of(cells.controls.columns),
         cells.controls.values.take(cells.cell[rows], axis=1),
         weights,
-        [renumber(effect.level[rows])[1] for effect in sample.fixed_effects],
+        [effect.take(rows) for effect in sample.fixed_effects],
         [renumber(each[rows])[1] for each in sample.clusters],
     )
     menu = Menu(Shapes(cells.controls), reach, forbidden, span.values)
@@ -78,8 +78,11 @@ def _units(sample: Sample, cells: Cells) -> tuple[Index, Vector, Callable[[Vecto
     Rows that share their controls, fixed effects and clusters are pooled, but into several pools if
     need be, so that enough are left to show the noise. Of many pools, a sample is taken.
     """
-    levels = [*(effect.level for effect in sample.fixed_effects), *sample.clusters]
-    pool, least = group([cells.cell, *levels], sample.size), thresholds.SEARCHED_ROWS
+    shared = [each for e in sample.fixed_effects for each in (e.level, *e.slopes.values())]
+    pool, least = (
+        group([cells.cell, *shared, *sample.clusters], sample.size),
+        thresholds.SEARCHED_ROWS,
+    )
     count = int(pool.max()) + 1
     if sample.size < 2 * max(count, least):
         pool, count = np.arange(sample.size), sample.size

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ivstack.balancing.search.whitening import Whitening, less_means
+from ivstack.balancing.search.whitening import Whitening, less_fit
 from ivstack.inference.variances.clustered import by_cluster
 from ivstack.learners.polynomial.terms import Dictionary
 from ivstack.numerics.arrays import Index, Matrix, Vector, whitener
+from ivstack.numerics.grouping import Grouping
 
 SWEEPS = 2
 """Fixed effects are taken out by this many sweeps. A search can do with a rough projection."""
@@ -23,7 +24,7 @@ class Span:
     values: Matrix
     """The controls, (controls, rows)."""
     weights: Vector
-    fixed_effects: Sequence[Index]
+    fixed_effects: Sequence[Grouping]
     clusters: Sequence[Index]
     whitening: Whitening = np.asarray
     """It is applied to every column last."""
@@ -38,7 +39,7 @@ class Span:
 
     @cached_property
     def _sweeps(self) -> list[Whitening]:
-        once = [less_means(level, self.weights, 1) for level in self.fixed_effects]
+        once = [less_fit(effect, self.weights) for effect in self.fixed_effects]
         return once * SWEEPS if once[1:] else once
 
     @cached_property
@@ -50,7 +51,7 @@ class Span:
     @property
     def room(self) -> int:
         """The degrees of freedom that the linear terms leave."""
-        levels = sum(int(each.max()) for each in self.fixed_effects)
+        levels = sum(each.size - 1 for each in self.fixed_effects)
         return max(len(self.weights) - len(self._basis) - levels, 1)
 
     def norms(self, columns: Matrix) -> Vector:

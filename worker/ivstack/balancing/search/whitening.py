@@ -8,7 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ivstack.inference.variances.clustered import by_cluster
-from ivstack.numerics.arrays import Index, Matrix, Vector, is_nested, sums
+from ivstack.numerics.arrays import Index, Matrix, Vector, is_nested
+from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import MOST_PERIODS, WHITE_NOISE
 
 Whitening = Callable[[Matrix], Matrix]
@@ -25,12 +26,19 @@ def whitening(errors: Matrix, effects: Sequence[Index], clusters: Sequence[Index
     return lambda columns: reduce(lambda found, step: step(found), steps, columns)
 
 
-def less_means(level: Index, weights: Vector, share: Vector | float) -> Whitening:
-    """It takes this `share` of its level's mean out of each row."""
-    means = csr_array(
-        (share * weights / sums(level, weights)[level], level, np.arange(len(level) + 1))
-    )
-    return lambda columns: columns - (columns @ means).take(level, axis=1)
+def less_fit(effect: Grouping, weights: Vector, share: Vector | float = 1) -> Whitening:
+    """It takes this `share` of its level's own fit out of each row."""
+    level, directions = effect.level, effect.directions(weights)
+    starts = np.arange(len(level) + 1)
+    slopes = [csr_array((weights * each, level, starts)) for each in directions]
+    directions = directions * share
+
+    def transform(columns: Matrix) -> Matrix:
+        for slope, direction in zip(slopes, directions, strict=True):
+            columns = columns - (columns @ slope).take(level, axis=1) * direction
+        return columns
+
+    return transform
 
 
 def _random_effect(errors: Matrix, level: Index) -> Whitening:
@@ -38,7 +46,8 @@ def _random_effect(errors: Matrix, level: Index) -> Whitening:
     rho = np.clip(
         (between - 1) * len(level) / max(sizes @ sizes - len(level), 1), 0, 1 - WHITE_NOISE
     )
-    return less_means(level, np.ones(len(level)), 1 - (1 + sizes * rho / (1 - rho))[level] ** -0.5)
+    share = 1 - (1 + sizes * rho / (1 - rho))[level] ** -0.5
+    return less_fit(Grouping("", level), np.ones(len(level)), share)
 
 
 def _serial(errors: Matrix, cells: Index, shape: tuple[int, int]) -> Whitening:

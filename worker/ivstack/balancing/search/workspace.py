@@ -25,7 +25,7 @@ class Workspace:
         span, errors = self.span, self.white(self.targets)
         if not (span.clusters and len(errors)):
             return self
-        transform = whitening(errors, span.fixed_effects, span.clusters)
+        transform = whitening(errors, [each.level for each in span.fixed_effects], span.clusters)
         return Workspace(self.menu, replace(span, whitening=transform), self.raw)
 
     def white(self, left: Matrix) -> Matrix:

@@ -38,7 +38,7 @@ def diagnose(
         return Diagnosis(ratio=1, collapsed=[], controls=[], cure=[])
     unit = np.arange(len(rows)) if sample.units is None else sample.units[rows]
     sampled = cells.controls.take(cells.cell[rows])
-    effects = [effect.level[rows] for effect in sample.fixed_effects]
+    effects = [effect.take(rows) for effect in sample.fixed_effects]
     absorber = Absorber(effects, np.ones(len(rows))) if effects else None
     dummies = [name for name in instruments if name not in sample.values]
     if len(dummies) > MOST_TRIES:  # Of a category's many, those that the controls tell most about.

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivstack.numerics.arrays import Index, Mask, Matrix, Vector, group, is_nested, sums
+from ivstack.numerics.grouping import Grouping
 
 BLOCK, SERIES = 2048, 10
 FITTED = 1e-8
@@ -26,7 +27,7 @@ class Hat:
     diagonal: Callable[[], Vector]
     """That of QQ'."""
     weights: Vector
-    fixed_effects: Sequence[Index]
+    fixed_effects: Sequence[Grouping]
     clusters: Sequence[Index]
     overfit: float = 0
     """The share of the errors' variance that is hidden by a search for the regressors."""
@@ -45,13 +46,12 @@ def adjust(hat: Hat, columns: Matrix, estimates: int) -> tuple[Matrix, Vector]:
     weighted = np.ptp(hat.weights) > 0
     diagonal = hat.diagonal() if weighted or not ways else np.zeros(1)
     if not ways:
-        kept = np.prod([1 - hat.weights / sums(e, hat.weights)[e] for e in hat.fixed_effects], 0)
-        columns = columns * _inverse_root(kept - diagonal)
+        columns = columns * _inverse_root(left_by(hat.fixed_effects, hat.weights) - diagonal)
     for clusters in ways:
         columns, own = _by_cluster(hat, clusters, columns, estimates)
         freedom = np.minimum(np.minimum(freedom, own), clusters.max())
-        for level in hat.fixed_effects:
-            columns = _for_effect(level, clusters, hat.weights, columns)
+        for effect in hat.fixed_effects:
+            columns = _for_effect(effect, clusters, hat.weights, columns)
     columns = columns * np.sqrt(1 + hat.overfit)
     return columns * (_for_weights(hat.weights, diagonal) if weighted else 1), freedom
 
@@ -68,14 +68,21 @@ def _inverse_root(left: Vector) -> Vector:
     return (left > FITTED) / np.sqrt(np.maximum(left, FITTED))
 
 
-def _for_effect(level: Index, clusters: Index, weights: Vector, columns: Matrix) -> Matrix:
-    """A level's mean takes a share of the mean of its rows in each cluster that it reaches."""
-    if is_nested(level, clusters):
+def left_by(effects: Sequence[Grouping], weights: Vector) -> Vector:
+    """One less each row's leverage. It is exact for one effect, and for a balanced panel."""
+    return np.prod([1 - weights * np.sum(e.directions(weights) ** 2, 0) for e in effects], axis=0)
+
+
+def _for_effect(effect: Grouping, clusters: Index, weights: Vector, columns: Matrix) -> Matrix:
+    """A level's fit takes a share of the fit of its rows in each cluster that it reaches."""
+    if is_nested(effect.level, clusters):
         return columns
-    cell, roots = group([level, clusters], len(level)), np.sqrt(weights)
-    own = sums(cell, weights)[cell]
-    gain = (_inverse_root(1 - own / sums(level, weights)[level]) - 1) * roots / own
-    return columns + gain * np.array([sums(cell, roots * each)[cell] for each in columns])
+    cell = group([effect.level, clusters], len(clusters))
+    for direction in effect.directions(weights) * np.sqrt(weights):
+        own = sums(cell, direction**2)[cell]
+        gain = (_inverse_root(1 - own) - 1) * direction / (own + 1e-300)
+        columns = columns + gain * np.array([sums(cell, direction * x)[cell] for x in columns])
+    return columns
 
 
 def _by_cluster(

@@ -9,12 +9,12 @@ import numpy as np
 
 from ivstack.balancing.basis import Basis
 from ivstack.balancing.search import Confounded
-from ivstack.data.fixed_effects import Grouping
 from ivstack.inference.moments import Moments
 from ivstack.models.arms import balancing, refusals
 from ivstack.models.arms.contrast import Contrast
 from ivstack.models.base import Arm, Columns, Model, Nuisance, Roles, Wording
 from ivstack.numerics.arrays import Index, Rows, Vector
+from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import POOR_OVERLAP
 from ivstack_schemas.result import Estimate
 from ivstack_schemas.spec import Spec, Stacking
@@ -30,7 +30,7 @@ wording = partial(
 class TwoArms(Model):
     """The arms are those of the instrument, or else of the treatment."""
 
-    has_intercept = refuses_linear_collapse = False
+    has_intercept = absorbs_slopes = refuses_linear_collapse = False
     treated_only: ClassVar[bool] = False
 
     @cached_property

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ivstack.data.fixed_effects import Grouping
 from ivstack.data.sample import Sample
 from ivstack.models.base import wrong_model
 from ivstack.numerics.arrays import Index, is_nested
+from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import ARM_CLUSTERS, ARM_ROWS
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_schemas.spec import Spec

@@ -10,12 +10,15 @@ It must enter the first stage linearly. Within a level, a higher leniency tells 
 in the row itself, and a flexible learner that finds this leads back to least squares.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ivstack.data.folds import LENIENCY_STREAM, draw_folds
 from ivstack.data.sample import Sample
 from ivstack.numerics.absorption import Absorber
-from ivstack.numerics.arrays import Index, Matrix, Vector, group, is_nested, sums
+from ivstack.numerics.arrays import Index, Matrix, Vector, group, is_nested, renumber, sums
+from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import FEW_LEVELS, HALVED_ROWS, HALVINGS
 
 TOLERANCE = 1e-8
@@ -39,7 +42,7 @@ def leniency(sample: Sample, name: str, residuals: Vector, seed: int) -> Matrix:
     residuals with random signs. The noise is left at zero if clusters hold the levels, since their
     covariance allows for it."""
     level, weights = _level(sample, name), sample.weights
-    effects = [effect.level for effect in sample.fixed_effects] or [np.zeros(sample.size, np.intp)]
+    effects = sample.fixed_effects or [Grouping("", np.zeros(sample.size, np.intp))]
     across = [each for each in sample.clusters if not _holds(each, level)]
     units = min(across, key=np.max, default=None)
     count = int(np.clip(HALVED_ROWS // len(level), *HALVINGS))
@@ -48,7 +51,8 @@ def leniency(sample: Sample, name: str, residuals: Vector, seed: int) -> Matrix:
     found = np.zeros((2, sample.size))
     for number in range(count):
         half = draw_folds(sample.size, units, 2, [seed, LENIENCY_STREAM, number])
-        absorber = Absorber([2 * effect + half for effect in effects], weights)
+        halved = [replace(each, level=renumber(2 * each.level + half)[1]) for each in effects]
+        absorber = Absorber(halved, weights)
         key, size = 2 * level + half, 2 * level.max() + 2
         left = [absorber.residuals(column, TOLERANCE) for column in columns]
         sizes, totals = sums(key, weights, size), [sums(key, weights * each, size) for each in left]
