@@ -16,6 +16,7 @@ import pandas as pd
 
 import ivstack
 from benchmarks.designs import EFFECT, STUDIES, Study
+from benchmarks.grouped_designs import GROUPED_STUDIES
 from benchmarks.hard_designs import HARD_STUDIES
 from benchmarks.model_designs import MODEL_STUDIES
 from ivstack.numerics.arrays import Matrix, Vector
@@ -60,6 +61,7 @@ DESIGNS: dict[str, Callable[[np.random.Generator], Study]] = {
     **STUDIES,
     **MODEL_STUDIES,
     **HARD_STUDIES,
+    **GROUPED_STUDIES,
     # Sound instruments.
     "confounded": Design(lambda x, r: 0.5 * x[0] * x[1] + np.sin(x[2]) + _noise(x, r)),
     "weak": Design(lambda x, r: 0.5 * x[0] * x[1] + _noise(x, r), strength=0.04),

@@ -1,6 +1,6 @@
-"""How the rows of a drawn study depend on each other."""
+"""How the rows of a drawn study are grouped, and how they depend on each other."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from benchmarks.drawn.functions import standard
 from ivstack.numerics.arrays import Index, Vector
+from ivstack.numerics.grouping import Grouping
 
 
 @dataclass
@@ -17,6 +18,8 @@ class Layout:
     """The covariates."""
     clusters: dict[str, Index] = field(default_factory=dict)
     fixed_effects: dict[str, Index] = field(default_factory=dict)
+    sloped: Grouping | None = None
+    """Levels that have slopes of their own."""
 
     def noise(self, random: Generator, share: float) -> Vector:
         """Standard normal, with this share of its variance in common within the clusters."""
@@ -33,7 +36,8 @@ class Layout:
         return share**0.5 * common + (1 - share) ** 0.5 * own
 
     def spec(self) -> dict[str, Any]:
-        return {"cluster": list(self.clusters) or None, "fixed_effects": list(self.fixed_effects)}
+        effects = [f"{n}[year]" if self.sloped and n == "unit" else n for n in self.fixed_effects]
+        return {"cluster": list(self.clusters) or None, "fixed_effects": effects}
 
 
 def rows(random: Generator, frame: pd.DataFrame) -> Layout:
@@ -69,4 +73,42 @@ def two_way(random: Generator, frame: pd.DataFrame) -> Layout:
     )
 
 
-LAYOUTS = {"rows": rows, "clusters": clusters, "panel": panel, "two-way": two_way}
+def trends(random: Generator, frame: pd.DataFrame) -> Layout:
+    """A panel in which each unit has a trend."""
+    found = panel(random, frame)
+    unit, year = found.fixed_effects.values()
+    return replace(found, sloped=Grouping("", unit, slopes={"": standard(1.0 * year)}))
+
+
+def strata(random: Generator, frame: pd.DataFrame) -> Layout:
+    return Layout(frame, fixed_effects={"stratum": _levels(random, len(frame), 5, 20)})
+
+
+def groups(random: Generator, frame: pd.DataFrame) -> Layout:
+    """One covariate is a large category, in each of whose levels another has its own slope."""
+    level, column = _levels(random, len(frame), 10, 35), frame.select_dtypes(float).iloc[:, 0]
+    slope = np.clip(standard(column.to_numpy()), -4, 4)
+    return Layout(
+        frame.assign(group=level.astype(str)), sloped=Grouping("", level, slopes={"": slope})
+    )
+
+
+def _levels(random: Generator, rows: int, least: int, rows_each: int) -> Index:
+    sizes = random.lognormal(0, 0.3, random.integers(least, rows // rows_each))
+    return pd.factorize(random.choice(len(sizes), rows, p=sizes / sizes.sum()))[0]
+
+
+LINEAR, ARMS = ["pliv", "plr", "flexible_iv"], ["late", "ate", "att"]
+LAYOUTS = {
+    "rows": (rows, LINEAR + ARMS, 3),
+    "clusters": (clusters, LINEAR + ARMS, 2),
+    "panel": (panel, LINEAR + ARMS, 2),
+    "two-way": (two_way, LINEAR + ARMS, 2),
+    "strata": (strata, LINEAR + ARMS, 1),
+    "groups": (groups, LINEAR + ARMS, 1),
+    "trends": (trends, LINEAR, 2),
+    "judges": (strata, ["pliv", "flexible_iv"], 3),
+    "rare arm": (rows, ARMS, 2),
+    "three arms": (rows, ["ate"], 5),
+}
+"""Each with the models that it suits, and its weight in their draws."""

@@ -13,7 +13,7 @@ Number = Annotated[
     float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)
 ]
 Status = Literal["identified", "weak", "collapsed"]
-TWO_SLS = "2sls"
+LINEAR = TWO_SLS, LIML, UJIVE = "2sls", "liml", "ujive"
 BALANCED = "balanced"
 STACKING = "stacking"
 
@@ -84,7 +84,9 @@ class Repetition(BaseModel):
 
 
 class Estimate(BaseModel):
-    estimator: str = Field(description="`2sls`, `balanced`, `stacking` or a learner's name.")
+    estimator: str = Field(
+        description="`2sls`, `liml`, `ujive`, `balanced`, `stacking` or a learner's name."
+    )
     treatment: str
     estimate: Number
     std_error: Number
@@ -94,6 +96,9 @@ class Estimate(BaseModel):
     status: Status
     poor_fit: bool = Field(False, description="Its fit is too poor for it to be relied on.")
     support: Number = Field(None, description="How many rows or clusters its variation is worth.")
+    events: Number = Field(
+        None, description="If most rows share one outcome: how many others the estimate rests on."
+    )
     first_stage: FirstStage | None = Field(description="Null without instruments.")
     reduced_form: ReducedForm | None = None
     overlap: Overlap | None = None
@@ -158,13 +163,13 @@ class Analysis(BaseModel):
 
 
 class Check(Analysis):
-    instrument: Literal["observed", "placebo"]
+    instrument: Literal["observed", "placebo", "permuted"]
     constrained: bool
 
     @property
     def label(self) -> str:
         constraints = "constrained" if self.constrained else "unconstrained"
-        return f"placebo, {constraints}" if self.instrument == "placebo" else constraints
+        return constraints if self.instrument == "observed" else f"{self.instrument}, {constraints}"
 
 
 class FixedEffect(BaseModel):
@@ -223,7 +228,11 @@ class Result(Analysis):
     rows_dropped: int = Field(description="For a missing or undefined value, or a zero weight.")
     rows_dropped_by_column: dict[str, int]
     rows_outside_subset: int
-    rows_singleton: int = Field(0, description="Dropped for being alone in a fixed effect.")
+    rows_singleton: int = Field(
+        0,
+        description="Dropped for being alone in a fixed effect, or in a stratum that lacks an arm.",
+    )
+    strata_dropped: int = Field(0, description="The strata that lack an arm.")
     clusters: int | None = Field(description="With two cluster columns, the smaller number.")
     clusters_by_column: dict[str, int] = {}
     fixed_effects: list[FixedEffect] = []

@@ -13,9 +13,9 @@ from ivstack_schemas.learners import Learner, LearnerName
 from ivstack_schemas.models import QUESTIONS, ModelName
 
 MAX_FOLDS = 100
+MAX_TREATMENTS = 10
 MAX_SETS = 1_000
 MAX_DERIVED = 2_000
-TRIM = 0.01
 
 Role = Literal["outcome", "treatment", "instrument"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -57,6 +57,9 @@ class Placebo(Request):
 class Checks(Request):
     unconstrained: bool = Field(False, description="Also run without the constraints.")
     placebo: Placebo | None = Field(None, description="Also run with a placebo instrument.")
+    permutation: bool = Field(
+        False, description="Also run with the instruments shuffled within the fixed effects."
+    )
 
     @field_validator("placebo", mode="before")
     @classmethod
@@ -83,11 +86,14 @@ class Spec(Request):
     where: Expression | None = Field(None, description="Keep the rows in which this is true.")
     by: ColumnName | None = Field(None, description="Each level of it gets its own effect.")
     outcome: str = Field("", max_length=500)
-    treatments: ColumnNames = Field([], max_length=10)
+    treatments: ColumnNames = Field([], max_length=MAX_TREATMENTS)
     instruments: ColumnNames = Field([], max_length=10_000)
     controls: ColumnNames = Field([], max_length=10_000)
     categorical: ColumnNames = Field(
-        [], description="Controls and instruments whose values are categories."
+        [], description="Controls, instruments and treatments whose values are categories."
+    )
+    missing_controls: Literal["drop", "keep"] = Field(
+        "drop", description="With `keep`, rows stay, and being missing is itself a control."
     )
     case_sensitive: ColumnNames = Field(
         [], description="Columns whose labels are meant to differ by letter case."
@@ -109,7 +115,9 @@ class Spec(Request):
         {}, description="A role's own learners, in full or by their names in `learners`."
     )
     stacking: Stacking = "nnls"
-    trim: float = Field(TRIM, ge=0, lt=0.5, description="Clip propensities to [trim, 1 − trim].")
+    trim: float | None = Field(
+        None, ge=0, lt=0.5, description="Clip propensities to [trim, 1 − trim]. Null: by the data."
+    )
     folds: int = Field(5, ge=2, le=MAX_FOLDS)
     fold_column: ColumnName | None = Field(None, description="Each value is one fold.")
     repetitions: int = Field(1, ge=1, le=100)
@@ -169,8 +177,12 @@ class Spec(Request):
 
     def columns(self, available: Container[str]) -> set[str]:
         """Every column with a role in the job."""
+        return {*self.controls, *self.besides_controls(available)}
+
+    def besides_controls(self, available: Container[str]) -> set[str]:
+        """Every column with another role than that of a control."""
         return {
-            *(self.outcome, *self.treatments, *self.instruments, *self.controls, *self.subset),
+            *(self.outcome, *self.treatments, *self.instruments, *self.subset),
             *(name for name in (self.weights, self.fold_column, self.by) if name),
             *(part for name in self.cluster_names for part in parts(name, available)),
             *(each for name in self.fixed_effects for each in Absorbed.of(name, available).columns),

@@ -110,13 +110,12 @@ def test_thousands_of_judges_have_no_2sls_row_and_no_pull_toward_least_squares()
     """Six cases a judge and two judges a court. One estimate's error is about 0.09."""
     frame, spec = judges(np.random.default_rng(0), count=4000, cases=6, courts=2000, spread=0.6)
     result = ivstack.estimate(frame, spec | {"learners": OLS})
-    assert result.estimates[0].estimator == "stacking"
+    assert [each.estimator for each in result.estimates[:3]] == ["liml", "ujive", "stacking"]
     assert any("no 2SLS row" in text for text in result.warnings)
     others = (judges(np.random.default_rng(seed), 4000, 6, 2000, 0.6)[0] for seed in range(1, 8))
     estimates = [row(ivstack.estimate(each, spec | {"learners": OLS})).estimate for each in others]
     assert np.mean([row(result).estimate, *estimates]) == pytest.approx(0.5, abs=0.1)
-    with pytest.raises(ProblemError, match="flexible_iv"):
-        ivstack.estimate(frame, spec | {"model": "pliv"})
+    assert numbers(ivstack.estimate(frame, spec, model="pliv", learners=OLS)) == numbers(result)
     with pytest.raises(ProblemError, match="'judge' is determined by the fixed effects"):
         ivstack.estimate(frame, spec | {"fixed_effects": "judge"})
 

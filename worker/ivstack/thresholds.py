@@ -16,6 +16,8 @@ LEVEL = 0.05
 TOLERATED_BIAS = 0.1
 # An estimate is weak if so few rows or clusters carry it that a 95% interval would cover less.
 LEAST_COVERAGE = 0.9
+# An estimate is weak if it rests on fewer rare events, the usual bound for a normal approximation.
+FEW_EVENTS = 5
 # Variation that is worth fewer rows or clusters is in effect that of one, and has no error.
 ONE_UNIT = 1.5
 # A row lacks overlap if an arm is this many times rarer at its controls than overall, or if its
@@ -49,6 +51,11 @@ TRAINING_ROWS, LEAST_ROWS, LEAST_CLUSTERS, ARM_ROWS, ARM_CLUSTERS = 10, 20, 4, 1
 # Learners shrink the dummies of small groups, which biases the estimate. So a category is absorbed
 # if it has over `MANY_LEVELS`, or over `FEW_LEVELS` that average under `FEW_ROWS` rows.
 MANY_LEVELS, FEW_LEVELS, FEW_ROWS = 50, 12, 100
+# Trees still see an absorbed category whose levels average this many rows. With fewer, a level's
+# mean holds too much of each row's own error, so folds must keep the levels whole.
+LEARNED_ROWS = 50
+# The result says so if missing controls alone cost more than this share of the rows.
+MANY_DROPPED = 0.1
 # A level that fewer rows or clusters hold is too likely to fall wholly into one fold.
 FEW_UNITS = 5
 # Folds keep a fixed effect's groups whole only if none holds more of the rows, to stay even.
@@ -90,6 +97,8 @@ WHITE_NOISE, MOST_PERIODS = 0.2, 100
 NEEDLESS = 12
 # Found terms may take this share of the degrees of freedom. More would leave too wide an interval.
 MOST_FOUND = 0.2
+# Slopes by level may take this share of them, and of the source's variation.
+MOST_SLOPED = 0.7
 # To bound the time, there are at most this many found terms, padding terms or screened factors,
 MOST_TERMS = 200
 # so many rounds, so many terms tested in each, so many controls bent before they prove to matter,

@@ -118,6 +118,7 @@ export function Design({ schema, spec, setSpec, dataset, gone, error, run }) {
       ${own && html`<pre>${[spec.learners].flat().map((each) => show(typeof each === "object" ? changed({}, each) : each)).join("\n")}</pre>`}
       <label class="check"><input type="checkbox" checked=${Boolean(checks.unconstrained)} onChange=${({ target }) => set({ checks: { ...checks, unconstrained: target.checked } })} /> Also run without the constraints</label>
       <label class="check"><input type="checkbox" checked=${Boolean(checks.placebo)} onChange=${({ target }) => set({ checks: { ...checks, placebo: target.checked } })} /> Also run with a placebo instrument${placebo.length ? `, made from ${placebo.join(" + ")}` : ""}</label>
+      <label class="check"><input type="checkbox" checked=${Boolean(checks.permutation)} onChange=${({ target }) => set({ checks: { ...checks, permutation: target.checked } })} /> Also run with the instrument shuffled</label>
       ${problem("fitting")}
     </fieldset>
 

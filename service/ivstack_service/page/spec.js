@@ -25,7 +25,7 @@ export function withRole(spec, names, role) {
   const next = changed(spec, { ...roles, outcome: roles.outcome.at(-1) });
   const forbidden = sets(spec).map((set) => (role === "controls" ? set : without(set))).filter((set) => set.length > 1);
   return changed(next, {
-    categorical: ["controls", "instruments"].includes(role) ? spec.categorical : without(spec.categorical),
+    categorical: ["controls", "instruments", "treatments"].includes(role) ? spec.categorical : without(spec.categorical),
     forbidden_interactions: forbidden,
   });
 }
@@ -36,7 +36,7 @@ export const sets = (spec) => [spec.forbidden_interactions ?? []].flat().map(lis
 export function movedTo(spec, dataset) {
   const known = new Set(dataset.columns.map(({ name }) => name));
   const named = Object.keys(ROLES).flatMap((field) => list(spec[field])).filter((name) => !(name in record(spec.derived)));
-  const missing = named.filter((name) => !known.has(name) && !name.split("^").every((part) => known.has(part)));
+  const missing = named.filter((name) => !known.has(name) && !name.split(/[\^[\]]|, /).filter(Boolean).every((part) => known.has(part)));
   if (!missing.length) return { ...spec, dataset_id: dataset.id };
   const kept = Object.fromEntries([...Object.keys(ROLES), "categorical"].map((field) => [field, list(spec[field]).filter((name) => known.has(name))]));
   return changed({ dataset_id: dataset.id, model: spec.model }, { ...kept, outcome: kept.outcome[0] });

@@ -23,8 +23,8 @@ class Subgroup:
         self._design, self.rows = design, np.flatnonzero(design.in_level(level))
         self.weights = design.sample.weights[self.rows]
         self.variance = design.variance_of(self.rows)
-        self.effects = [effect.take(self.rows) for effect in design.sample.fixed_effects]
-        self._absorb = Absorber(self.effects, self.weights).each if self.effects else np.asarray
+        effects = [effect.take(self.rows) for effect in design.sample.fixed_effects]
+        self._absorb = Absorber(effects, self.weights).each if effects else np.asarray
         self._live: dict[tuple[str, ...], list[str]] = {}
 
     def take(self, moments: Moments) -> Moments:

@@ -1,6 +1,7 @@
 """The chosen terms on the rows of a sample or a subgroup, a block at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,34 +19,39 @@ KEPT_VALUES = 2**22
 """Terms are kept in memory up to this many values, and are made anew for each use beyond it."""
 
 
+@dataclass(eq=False)
 class Basis:
-    def __init__(
-        self,
-        terms: Terms,
-        conditioner: Matrix,
-        cells: Cells,
-        weights: Vector,
-        fixed_effects: Sequence[Grouping],
-        clusters: Sequence[Index],
-        is_flexible: bool,
-        overfit: float,
-    ) -> None:
-        """`conditioner` makes the linear terms orthonormal, so that a Gram matrix loses none.
-        Unless the job `is_flexible`, its learners can have fitted nothing that it lacks.
-        `overfit` is the share of the errors' variance that the search for its terms has hidden."""
-        self.is_flexible, self.overfit = is_flexible, overfit
-        used, cell = renumber(cells.cell)
-        self.weights, self.fixed_effects, self.clusters = weights, fixed_effects, clusters
-        self.points, self._conditioner = Points(cell, weights, fixed_effects), conditioner
-        self._expansion = Expansion(terms, cells.controls.take(used), self.points)
-        self.width = len(conditioner) + len(terms.products)
+    terms: Terms
+    conditioner: Matrix
+    """It makes the linear terms orthonormal, so that a Gram matrix loses none."""
+    cells: Cells
+    weights: Vector
+    fixed_effects: Sequence[Grouping]
+    clusters: Sequence[Index] = ()
+    is_flexible: bool = False
+    """If not, the job's learners can have fitted nothing that it lacks."""
+    overfit: float = 0
+    """The share of the errors' variance that the search for its terms has hidden."""
+
+    @property
+    def width(self) -> int:
+        return len(self.conditioner) + len(self.terms.products)
+
+    @cached_property
+    def points(self) -> Points:
+        return Points(renumber(self.cells.cell)[1], self.weights, self.fixed_effects)
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        used = renumber(self.cells.cell)[0]
+        return Expansion(self.terms, self.cells.controls.take(used), self.points)
 
     def _expand(self, points: Index | None = None) -> Iterator[tuple[slice, Matrix]]:
-        linear = self._conditioner.shape[1]
+        linear = self.conditioner.shape[1]
         for some, block in self._expansion.blocks(points):
             block[0] *= not self.fixed_effects
-            start = linear - len(self._conditioner)
-            block[start:linear] = self._conditioner @ block[:linear]
+            start = linear - len(self.conditioner)
+            block[start:linear] = self.conditioner @ block[:linear]
             yield some, block[start:]
 
     @cached_property
@@ -58,7 +64,7 @@ class Basis:
 
     @cached_property
     def fitting(self) -> "Fitting":
-        return Fitting(self, self.weights)
+        return Fitting(self)
 
     def at(self, rows: Index) -> Matrix:
         points = self.points.point[rows]
@@ -70,8 +76,8 @@ class Basis:
 class Fitting:
     """Weighted least squares on a basis and its fixed effects."""
 
-    def __init__(self, basis: Basis, weights: Vector) -> None:
-        self.basis, self.weights = basis, weights
+    def __init__(self, basis: Basis) -> None:
+        self.basis, self.weights = basis, basis.weights
         self.root = np.empty((0, 0))
         """It makes the terms orthonormal. The first use finds it, which saves a pass."""
 

@@ -5,15 +5,17 @@ cross-fitting. Here it is made exactly orthogonal to the basis in the sample. Wh
 confounding lies in the basis then cancels, however badly the learners have fitted it.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ivstack.balancing.basis import Basis, share
+from ivstack.inference.many_instruments import echoes, own_part
 from ivstack.inference.moments import Moments
 from ivstack.inference.two_stage import solver
 from ivstack.inference.variances.leverage import adjust
-from ivstack.numerics.arrays import Matrix, whitener
+from ivstack.numerics.arrays import Index, Matrix, Vector, whitener
 
 
 def balanced(basis: Basis, raw: Moments, stack: Moments) -> Moments:
@@ -34,7 +36,28 @@ def balanced(basis: Basis, raw: Moments, stack: Moments) -> Moments:
     y, d, z = targets[0] / roots, targets[1:] / roots, instruments / roots
     moments = replace(stack, outcome=y, treatments=d, instruments=z, intercept=False)
     scored = replace(moments, instruments=adjusted[: len(z)] / roots)
-    return replace(moments, adjusted=scored, freedom=freedom)
+    moments = replace(moments, adjusted=scored, freedom=freedom)
+    if len(z) > count and not stack.learned and stack.echoes is None:
+        return replace(moments, solved_by=_leave_out(moments, scored, roots, basis.clusters))
+    return moments
+
+
+def _leave_out(
+    whole: Moments, scored: Moments, roots: Vector, clusters: Sequence[Index]
+) -> Moments:
+    """2SLS is biased as if each row's treatments had a part in the fit of L − T − 1 of its L
+    instruments, so that part is taken out. The adjusted instruments allow for the basis's part."""
+    d, z = whole.treatments * roots, whole.instruments * roots
+    mix = whitener(z @ z.T).T
+    z, adjusted = mix @ z, mix @ (scored.instruments * roots)
+    share = max(1 - (len(d) + 1) / max(len(z), 1), 0)
+    slopes, own = d @ z.T, share * own_part(adjusted, d, clusters)
+    rest, ways = d - slopes @ z, [min(clusters, key=np.max)] if clusters else []
+    noise = share * np.sum(own_part(adjusted, rest, ways) * rest, axis=1)
+    found = replace(
+        whole, instruments=(slopes @ z - own) / roots, echoes=echoes(rest, noise) / roots
+    )
+    return replace(found, adjusted=replace(scored, instruments=(slopes @ adjusted - own) / roots))
 
 
 def _influence(treatments: Matrix, instruments: Matrix) -> Matrix:

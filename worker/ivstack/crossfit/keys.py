@@ -46,13 +46,19 @@ class Keys:
             sample.rows,
             sample.weights,
             sample.units,
-            [digest(e.level, e.intercept, *e.slopes.values()) for e in sample.fixed_effects],
+            [
+                digest(e.level, e.controls, e.intercept, *e.slopes.values())
+                for e in sample.fixed_effects
+            ],
         )
         self._targets = {name: digest(each.values) for name, each in plan.design.targets.items()}
         self._folds = [digest(splits.folds, sample.crossed) for splits in plan.splits]
         self._cells: dict[tuple[str, ...], str] = {}
+        self._permuted = plan.permuted and Keys(plan.permuted)
 
     def __getitem__(self, task: Task) -> str:
+        if self._permuted and task.design is not self._design:
+            return self._permuted[task]
         if isinstance(task, Choosing):
             design, scenario = self._design, task.scenario
             of = design.model.confounded(scenario.roles, design.values)
@@ -80,6 +86,8 @@ class Keys:
 
     def setting(self, fit: Fit) -> str:
         """A digest of the rows and features that the fit is trained on and predicts."""
+        if self._permuted and fit.design is not self._design:
+            return self._permuted.setting(fit)
         arm = fit.nuisance.train_on
         return digest(
             self._shared,

@@ -9,7 +9,7 @@ from ivstack.crossfit.plan import Fit, Plan, Task, batch
 
 def merge(plans: Sequence[Plan]) -> tuple[list[list[Task]], dict[Task, Task]]:
     """The steps, and for each task the one in them whose output it has."""
-    if len(plans) == 1:
+    if len(plans) == 1 and not plans[0].permuted:
         return plans[0].steps, {}
     steps, first, stand_in = defaultdict[Hashable, list[Task]](list), dict[str, Task](), {}
     for plan in plans:

@@ -41,7 +41,7 @@ class Outputs:
 
     def choice(self, task: Choosing) -> Choice:
         searched = task.design.reach.controls
-        return _CHOICE.validate_json(self.read(task)) if searched else Choice([], [])
+        return _CHOICE.validate_json(self.read(task)) if searched else Choice([], [], [])
 
     def diagnosis(self, probe: Probe) -> Diagnosis:
         return _DIAGNOSIS.validate_json(self.read(probe))

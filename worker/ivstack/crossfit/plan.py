@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 
 from ivstack.crossfit.splits import Splits
 from ivstack.design import Design
@@ -77,6 +78,8 @@ class Plan:
         ordered = sorted(batches.values(), key=lambda costs: -sum(costs.values()))
         self.steps = [list(costs) for costs in ordered]
         """Tasks that share work, the longest step first."""
+        self.permuted = Plan(design.permuted()) if design.spec.checks.permutation else None
+        self.steps += self.permuted.steps if self.permuted else []
 
     def probe(self, scenario: Scenario, level: int | None = None) -> Probe:
         targets = self.design.model.identifying(scenario.roles)
@@ -91,7 +94,8 @@ class Plan:
         hidden = {name for name in scenario.roles.controls if not learner.sees(name)}
         features = self.design.cells(nuisance.features).controls.names
         own = [name for name in features if name not in hidden]
-        forbidden = forbidden_pairs(scenario.forbidden_interactions, own)
+        apart = product(nuisance.apart, {*own} - {*nuisance.apart})
+        forbidden = forbidden_pairs([*scenario.forbidden_interactions, *apart], own)
         seeing = learner.model_copy(update={"controls": own})
         key = seeing.model_dump_json(exclude={"name"})
         wider = nuisance.through and self.fits(scenario, repetition, nuisance.through, learner)

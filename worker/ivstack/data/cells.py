@@ -23,10 +23,12 @@ class Control:
     origin: float = 0
     """Where the column's own zero lies among its standardised values."""
     positive: bool = False
+    absorbed: bool = False
+    """Whether a fixed effect replaces its dummies. It is there so that it can interact."""
 
     @property
     def linear_terms(self) -> int:
-        return max(self.levels - 1, 1)
+        return 0 if self.absorbed else max(self.levels - 1, 1)
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,12 @@ def describe(sample: Sample, names: Sequence[str]) -> list[Control]:
     """The controls that vary, in the data's order, so that their order in the spec is moot."""
     columns = []
     for name, values in sample.values.items():
-        if name not in names or name in sample.absorbed:
+        if name not in names:
             continue
-        low, high = values.min(), values.max()
-        if low < high:
+        if name in sample.absorbed:
+            if name in sample.learnable:
+                columns.append(Control(name, len(sample.levels[name]), absorbed=True))
+        elif (low := values.min()) < (high := values.max()):
             two_valued = ((values == low) | (values == high)).all()
             if levels := 2 if two_valued else len(sample.levels.get(name, [])):
                 columns.append(Control(name, levels))

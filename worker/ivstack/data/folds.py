@@ -5,7 +5,7 @@ import numpy as np
 from ivstack.numerics.arrays import Index
 from ivstack.thresholds import TRAINING_ROWS
 
-FOLDS_STREAM, TRAINING_STREAM, PLACEBO_STREAM, LENIENCY_STREAM = 1, 2, 3, 4
+FOLDS_STREAM, TRAINING_STREAM, PLACEBO_STREAM, LENIENCY_STREAM, PERMUTATION_STREAM = 1, 2, 3, 4, 5
 """Keep apart the random numbers that one seed gives to different uses."""
 
 

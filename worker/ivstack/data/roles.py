@@ -1,6 +1,6 @@
 """The columns of a job, each as its roles need it, and what the result must say about that."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -27,7 +27,7 @@ class Typed:
     numbers: dict[str, pd.Series]
     labels: dict[str, pd.Series]
     categories: set[str]
-    """The controls and instruments that enter by their labels."""
+    """The controls, instruments and treatments that enter by their labels."""
     notes: list[str]
 
     def take(self, rows: Index) -> "Typed":
@@ -35,6 +35,21 @@ class Typed:
             {name: c.iloc[rows] if len(rows) < len(c) else c for name, c in each.items()}
             for each in (self.numbers, self.labels)
         )
+        return Typed(numbers, labels, self.categories, self.notes)
+
+    def filled(self, names: Container[str]) -> "Typed":
+        """With a typical value in each empty cell of these columns: the median, or the mode."""
+
+        def fill(column: pd.Series, typical: pd.Series) -> pd.Series:
+            return column.fillna(typical.iloc[0]) if len(typical.dropna()) else column.isna() * 0
+
+        numbers = {
+            name: fill(c, c.quantile([0.5], "lower")) if name in names else c
+            for name, c in self.numbers.items()
+        }
+        labels = {
+            name: fill(c, c.mode()) if name in names else c for name, c in self.labels.items()
+        }
         return Typed(numbers, labels, self.categories, self.notes)
 
 
@@ -47,9 +62,11 @@ def type_columns(columns: Mapping[str, Column], spec: Spec) -> Typed:
     categories = {
         name
         for name, column in columns.items()
-        if name in regressors
-        and name not in spec.ones
-        and (name in declared or is_category(column))
+        if name not in spec.ones
+        and (
+            (name in regressors and (name in declared or is_category(column)))
+            or (name in spec.treatments and _has_arms(column, name in declared))
+        )
     }
     groups = {part for name in spec.cluster_names for part in parts(name, columns)}
     groups.update(part for effect in effects for part in effect.parts)
@@ -59,7 +76,7 @@ def type_columns(columns: Mapping[str, Column], spec: Spec) -> Typed:
         for name, column in columns.items()
         if name in labelled
     }
-    numeric = {spec.outcome, *spec.treatments, spec.weights, *slopes, *(regressors - categories)}
+    numeric = {spec.outcome, spec.weights, *slopes, *({*regressors, *spec.treatments} - categories)}
     numbers = {}
     for name, column in columns.items():
         coding = column.facts.coding
@@ -70,6 +87,15 @@ def type_columns(columns: Mapping[str, Column], spec: Spec) -> Typed:
         if coding and name in numbers:
             notes.append(f"'{name}' entered as {coding}.")
     return Typed(numbers, labels, categories, notes)
+
+
+def _has_arms(column: Column, declared: bool) -> bool:
+    """Whether a treatment has an effect for each level. One of 0 and 1 is its own dummy, and of two
+    words the spec must say which is the treated one."""
+    if not (declared or is_category(column)):
+        return False
+    labels = set(map(label, column.values.dropna().unique()[:3]))
+    return labels != {"0", "1"} and (declared or len(labels) > 2)
 
 
 def _advice(column: Column, regressor: bool) -> str:

@@ -13,7 +13,7 @@ from ivstack.data.groups import are_bands
 from ivstack.data.naming import unused
 from ivstack.numerics.arrays import Index, Vector, is_nested
 from ivstack.numerics.grouping import Grouping
-from ivstack.thresholds import FEW_UNITS, LARGEST_GROUP
+from ivstack.thresholds import FEW_LEVELS, FEW_UNITS, LARGEST_GROUP, LEARNED_ROWS
 from ivstack_schemas.spec import Value
 
 
@@ -50,11 +50,31 @@ class Sample:
         return {name for effect in self.fixed_effects if effect.whole for name in effect.controls}
 
     @cached_property
+    def learnable(self) -> set[str]:
+        """Those of them that trees still see, since every fold can learn much of each level."""
+        return {
+            each.name
+            for each in self.fixed_effects
+            if each.whole and each.name in each.controls and each.name in self.levels
+            if 2 < each.levels <= self.size / LEARNED_ROWS
+            if np.median(units_in(each.level, self.clusters)) >= FEW_UNITS
+        }
+
+    def categories(self, controls: Sequence[str]) -> list[Grouping]:
+        """The controls that are absorbed, or that have many levels."""
+        many = (n for n in controls if len(self.levels.get(n, [])) > FEW_LEVELS)
+        return [each for each in self.fixed_effects if each.whole and each.controls] + [
+            Grouping(name, self.values[name].astype(np.intp), controls=(name,))
+            for name in sorted({*many} - self.absorbed)
+        ]
+
+    @cached_property
     def units(self) -> Index | None:
         """What every split keeps whole: the fewer clusters, or else a fixed effect's groups."""
         if self.clusters:
             return min(self.clusters, key=np.max)
-        finest = max((effect.level for effect in self.fixed_effects), key=np.max, default=None)
+        unseen = (each.level for each in self.fixed_effects if each.name not in self.learnable)
+        finest = max(unseen, key=np.max, default=None)
         small = finest is not None and np.bincount(finest).max() <= LARGEST_GROUP * self.size
         return finest if small else None
 

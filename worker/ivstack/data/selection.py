@@ -15,7 +15,7 @@ from ivstack.data.sample import Sample
 from ivstack.data.table import Column
 from ivstack.numerics.arrays import Index, Vector, group, is_nested, renumber
 from ivstack.numerics.grouping import Grouping
-from ivstack.thresholds import LEAST_CLUSTERS, LEAST_ROWS
+from ivstack.thresholds import LEAST_CLUSTERS, LEAST_ROWS, MANY_DROPPED
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_schemas.spec import MAX_FOLDS, Absorbed, Spec, parts
 
@@ -34,8 +34,9 @@ class Selection:
     clusters: list[Index]
     counts: dict[str, Any]
 
-    def without_singletons(self, kept: Index) -> "Selection":
-        counts = self.counts | {"rows_singleton": len(self.rows) - len(kept)}
+    def within(self, kept: Index, **counts: int) -> "Selection":
+        """The rows that can be compared with others in their levels of the fixed effects."""
+        counts |= self.counts | {"rows_singleton": len(self.rows) - len(kept)}
         clusters, typed = [renumber(each[kept])[1] for each in self.clusters], self.typed.take(kept)
         return replace(self, rows=self.rows[kept], typed=typed, clusters=clusters, counts=counts)
 
@@ -78,6 +79,9 @@ def select(columns: Mapping[str, Column], where: Vector | None, spec: Spec) -> S
     for name, wanted in spec.subset.items():
         inside &= matching(typed.labels[name], wanted, "subset", columns[name].is_date)
     unusable = {name: c.values.isna().to_numpy() & inside for name, c in columns.items()}
+    gaps = {n: unusable[n] for n in columns.keys() - spec.besides_controls(columns)}
+    if spec.missing_controls == "keep":
+        unusable = {name: mask for name, mask in unusable.items() if name not in gaps}
     if spec.weights:
         unusable[spec.weights] |= typed.numbers[spec.weights].isin([0]).to_numpy(bool) & inside
     dropped = {name: int(mask.sum()) for name, mask in unusable.items() if mask.any()}
@@ -90,9 +94,16 @@ def select(columns: Mapping[str, Column], where: Vector | None, spec: Spec) -> S
         typed.notes.append(
             f"The filter left out {lost:,} rows in which it is missing or undefined."
         )
+    others = np.any([mask for name, mask in unusable.items() if name not in gaps], axis=0)
+    if (lost := kept - others.sum() - len(rows)) > MANY_DROPPED * kept:
+        typed.notes.append(
+            f"{lost:,} rows, or {lost / kept:.0%}, were dropped only because a control is missing. "
+            """To keep them, set "missing_controls" to "keep"."""
+        )
     counts = {"rows_dropped": kept - len(rows), "rows_outside_subset": total - kept}
     counts["rows_dropped_by_column"] = dropped
-    chosen = Selection(columns, total, rows, typed.take(rows), [], counts)
+    typed = typed.take(rows).filled([name for name in gaps if gaps[name][rows].any()])
+    chosen = Selection(columns, total, rows, typed, [], counts)
     return replace(chosen, clusters=list(map(chosen.codes, spec.cluster_names)))
 
 

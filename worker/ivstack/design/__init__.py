@@ -12,14 +12,17 @@ from ivstack.data.fixed_effects import coefficients
 from ivstack.data.sample import Sample
 from ivstack.data.selection import sample_of, select
 from ivstack.data.table import Table
-from ivstack.design.absorbing import absorb
 from ivstack.design.learners import reach_of, with_learners
+from ivstack.design.leave_out import leave_out_moments
 from ivstack.design.limits import check_design, check_work
 from ivstack.design.linear import Linear, Target
-from ivstack.design.scenarios import Scenario, draw_placebos, list_scenarios
+from ivstack.design.scenarios import Scenario, draw_placebos, list_scenarios, shuffled
 from ivstack.design.screening import Screening
+from ivstack.inference.events import rare_rows
+from ivstack.inference.moments import Moments
 from ivstack.inference.variances import Variance, variance_of
 from ivstack.language import resolve
+from ivstack.language.dummies import baselines, with_dummies
 from ivstack.language.lineage import endogenous_controls
 from ivstack.learners.base import Reach
 from ivstack.learners.points import Points
@@ -27,7 +30,7 @@ from ivstack.models import model_named
 from ivstack.models.base import Arm, Model
 from ivstack.numerics.arrays import Index, Mask, Vector, mean_and_spread, renumber
 from ivstack_schemas.limits import Limits
-from ivstack_schemas.spec import Spec
+from ivstack_schemas.spec import Checks, Spec
 from ivstack_schemas.validation import parse
 
 
@@ -47,6 +50,10 @@ class Design:
     def model(self) -> Model:
         return model_named(self.spec.model)(self.spec, self.sample)
 
+    def permuted(self) -> "Design":
+        spec = self.spec.model_copy(update={"checks": Checks(), "by": None})
+        return Design(spec, shuffled(self.sample, spec), self.columns)
+
     def cells(self, features: Sequence[str]) -> Cells:
         if (key := tuple(features)) not in self._cells:
             sample = self.sample
@@ -62,8 +69,7 @@ class Design:
         return self._points[key]
 
     def in_arm(self, arm: Arm | None) -> Mask:
-        values = self.sample.values
-        return values[arm.column] == arm.value if arm else np.ones(self.sample.size, bool)
+        return self.values[arm.column] == arm.value if arm else np.ones(self.sample.size, bool)
 
     def in_level(self, level: int) -> Mask:
         return np.asarray(self.sample.by_level) == level
@@ -82,7 +88,7 @@ class Design:
         if rows is not None:
             size, clusters = len(rows), [renumber(each[rows])[1] for each in clusters]
             effects = [each.take(rows) for each in effects]
-        spent = coefficients(effects, clusters) if self.model.has_intercept else 0
+        spent = coefficients(effects, clusters) - (not self.model.has_intercept)
         return variance_of(size, clusters, spent)
 
     @cached_property
@@ -99,6 +105,19 @@ class Design:
         return Screening(self.model, self.linear, self.variance)
 
     @cached_property
+    def leave_out(self) -> tuple[Moments, Moments] | None:
+        """The moments of LIML and UJIVE, if there are more instruments than treatments."""
+        spec, screening = self.spec, self.screening
+        names = (
+            screening.instruments
+            if screening.has_two_stage
+            else self.sample.dummies(spec.instruments)
+        )
+        if screening.determined or len(names) <= len(spec.treatments):
+            return None
+        return leave_out_moments(self.sample, spec, self.cells(spec.controls), self.linear)
+
+    @cached_property
     def scenarios(self) -> list[Scenario]:
         return list_scenarios(self.model, self.screening.instruments)
 
@@ -113,6 +132,10 @@ class Design:
     @cached_property
     def values(self) -> dict[str, Vector]:
         return {name: target.values for name, target in self.targets.items()}
+
+    @cached_property
+    def events(self) -> Mask | None:
+        return rare_rows(self.sample.values[self.spec.outcome])
 
     @cached_property
     def reach(self) -> Reach:
@@ -133,12 +156,16 @@ def prepare(table: Table, spec: Spec | Mapping[str, Any], limits: Limits | None 
     spec, derived = resolve(spec, table, limits, kind)
     kind.check(spec)
     used = spec.columns(derived.names)
-    sample = sample_of(*absorb(select(*derived.read(used), spec), spec, kind), spec)
+    chosen = select(*derived.read(used), spec)
+    if whole := with_dummies(spec, derived, chosen):
+        return prepare(table, whole, limits)
+    sample = sample_of(*kind.absorb(chosen, spec), spec)
     sample.notes.extend([*derived.notes, *endogenous_controls(spec, derived)])
+    sample.notes.extend(baselines(spec, derived, sample.rows))
     model = kind(spec, sample)
     model.check_sample()
     check_design(model, limits)
-    spec = with_learners(model, limits)
+    spec = with_learners(model, limits).model_copy(update=model.defaults())
     if sample.folds is not None:
         spec = spec.model_copy(update={"folds": int(sample.folds.max()) + 1})
     check_work(kind(spec, sample), limits)

@@ -13,7 +13,7 @@ from ivstack.models.base import Model
 from ivstack_schemas.learners import Lasso, Learner, Ridge, Spline, SplineTerms, XGBoost
 from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError, quoted
-from ivstack_schemas.result import BALANCED, STACKING, TWO_SLS
+from ivstack_schemas.result import BALANCED, LINEAR, STACKING
 from ivstack_schemas.spec import Role, Spec
 
 PUBLISHED: list[Learner] = [
@@ -85,7 +85,7 @@ def _named(entries: Sequence[Learner | str], shared: list[Learner]) -> list[Lear
                 f"Choose among: {quoted(known)}.",
             )
     learners = [known[entry] if isinstance(entry, str) else entry for entry in entries]
-    taken = [TWO_SLS, BALANCED, STACKING, *(learner.name for learner in learners if learner.name)]
+    taken = [*LINEAR, BALANCED, STACKING, *(learner.name for learner in learners if learner.name)]
     if twice := repeated(taken):
         raise ProblemError(
             "invalid_request", f"The learner name {quoted(twice)} is taken. Choose another."

@@ -29,9 +29,7 @@ def check_design(model: Model, limits: Limits) -> None:
     advice = "Use fewer."
     if largest := max(sizes, key=sizes.__getitem__, default=None):
         advice = f"The largest category, '{largest}', has {sizes[largest]:,} levels."
-    other = " The model 'flexible_iv' takes any number of levels."
-    other = other if largest in spec.instruments else ""
-    limits.check("max_instruments", instruments, "instruments, counting dummies", advice + other)
+    limits.check("max_instruments", instruments, "instruments, counting dummies", advice)
     limits.check("max_linear_terms", linear, "controls, counting dummies", advice)
     absorbed = coefficients(sample.fixed_effects, clusters=[])
     if sample.size <= linear + instruments + absorbed:
@@ -60,12 +58,13 @@ def check_work(model: Model, limits: Limits) -> None:
     """The model's spec has its learners."""
     spec, sample, fits = model.spec, model.sample, fold_fits(model)
     splits = spec.repetitions * spec.folds ** (1 if sample.crossed is None else 2)
+    runs = 1 + spec.checks.permutation
     advice = "Lower 'repetitions' or 'folds', or use fewer or smaller learners."
-    limits.check("max_fits", len(fits) * splits, "fits", advice)
+    limits.check("max_fits", runs * len(fits) * splits, "fits", advice)
     training, columns = sample.size * (1 - 1 / spec.folds), describe(sample, spec.controls)
     columns += further_features(model)
     fitting = splits * sum(seconds(fit, training, columns, widest_pairs(spec)) for fit in fits)
-    hours = (fitting + _inference_seconds(model)) / 3600
+    hours = runs * (fitting + _inference_seconds(model)) / 3600
     limits.check("max_job_hours", hours, f"hours of work, about {hours:,.3g} on one core", advice)
 
 

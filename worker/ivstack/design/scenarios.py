@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ivstack.data.cells import Control, describe
-from ivstack.data.folds import PLACEBO_STREAM
+from ivstack.data.folds import PERMUTATION_STREAM, PLACEBO_STREAM
 from ivstack.data.naming import unused
 from ivstack.data.sample import Sample
 from ivstack.models.base import Model, Roles
@@ -28,7 +28,6 @@ def list_scenarios(model: Model, linear: Sequence[str] | None = None) -> list[Sc
     `linear` are the instruments that 2SLS keeps, by default all.
     """
     spec, placebos = model.spec, list[str]()
-    linear = list(model.sample.dummies(spec.instruments)) if linear is None else linear
     instruments = tuple(model.instruments(linear))
     roles = Roles(spec.outcome, tuple(spec.treatments), instruments, tuple(spec.controls))
     sets = tuple(map(tuple, spec.forbidden_interactions))
@@ -36,7 +35,7 @@ def list_scenarios(model: Model, linear: Sequence[str] | None = None) -> list[Sc
     found = [Scenario("observed", roles, each) for each in constraints]
     if spec.checks.placebo:
         for _ in spec.treatments:  # Each needs an instrument.
-            placebos.append(unused("placebo", [*model.sample.values, *linear, *placebos]))
+            placebos.append(unused("placebo", [*model.sample.values, *instruments, *placebos]))
         roles = replace(roles, instruments=tuple(placebos))
         found += [Scenario("placebo", roles, each) for each in dict.fromkeys(constraints)]
     return found
@@ -55,3 +54,14 @@ def draw_placebos(sample: Sample, spec: Spec, last: Scenario) -> dict[str, Vecto
     random = np.random.default_rng([spec.seed, PLACEBO_STREAM])
     total = sum(sample.values[name] for name in spec.checks.placebo.columns)
     return {name: total + random.random(sample.size) for name in last.roles.instruments}
+
+
+def shuffled(sample: Sample, spec: Spec) -> Sample:
+    """With the instruments shuffled together within the fixed effect that has the most levels.
+    What that leaves of them is absorbed, so they can then predict nothing."""
+    levels = (effect.level for effect in sample.fixed_effects if effect.intercept)
+    level = max(levels, key=np.max, default=np.zeros(sample.size, np.intp))
+    luck = np.random.default_rng([spec.seed, PERMUTATION_STREAM]).random(sample.size)
+    source = np.lexsort([luck, level])[np.argsort(np.argsort(level, kind="stable"))]
+    moved = {name: sample.values[name][source] for name in spec.instruments}
+    return replace(sample, values=sample.values | moved, by_level=None, by_values=[])

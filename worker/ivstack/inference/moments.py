@@ -28,10 +28,18 @@ class Moments:
     which adds to the variance (Chao, Swanson, Hausman, Newey and Woutersen 2012)."""
 
     adjusted: "Moments | None" = None
-    """The same, scaled up by the leverage of a regression that was fitted to these very rows. The
-    variance then comes from it."""
+    """The same as it enters the variance, if that differs: above all, scaled up by the leverage of
+    a regression that was fitted to these very rows."""
     freedom: Vector | None = None
-    """With that, the degrees of freedom of each treatment."""
+    """If it is so scaled, the degrees of freedom of each treatment."""
+    solved_by: "Moments | None" = None
+    """The same with one instrument for each treatment, which leaves out the row's own treatment.
+    The estimate then comes from it, and the instruments themselves give the tests."""
+
+    @property
+    def equations(self) -> list[Self]:
+        """The conditions that are solved apart, each for its own treatments."""
+        return [self]
 
     @property
     def columns(self) -> Matrix:

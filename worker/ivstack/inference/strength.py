@@ -16,20 +16,29 @@ class Strength(NamedTuple):
     conditional_f_statistic: float
     critical_value: float
 
+    @property
+    def least_f(self) -> float:
+        return np.fmin(self.f_statistic, self.conditional_f_statistic)
+
+    def eased(self, leave_out: "Strength") -> "Strength":
+        """For an estimate whose one instrument is a leave-out fit of these many. It is strong if
+        that one is, whose F grows as the square of what their F has above one."""
+        if not (self.least_f > 1 and leave_out.least_f > 0):
+            return self
+        needed = 1 + (self.least_f - 1) * np.sqrt(leave_out.critical_value / leave_out.least_f)
+        return self._replace(critical_value=min(self.critical_value, needed))
+
 
 def strength(form: Regressions, treatment: Vector, covariance: Matrix) -> Strength:
     """`treatment` is the contrast that picks it out, and `covariance` that of its first stage.
 
     F is the effective F of Montiel Olea and Pflueger, which is the robust F for one instrument.
     """
-    slopes, conditional, critical = (
-        treatment @ form.coefficients,
-        np.nan,
-        critical_value(covariance),
-    )
+    slopes, conditional, covariances = treatment @ form.coefficients, np.nan, [covariance]
     if len(form.targets) > 2:
         left, given = _given_the_others(form, int(treatment.argmax()))
-        conditional, critical = left @ left / np.trace(given), max(critical, critical_value(given))
+        conditional, covariances = left @ left / np.trace(given), [covariance, given]
+    critical = max(map(critical_value, covariances))
     return Strength(slopes @ slopes / np.trace(covariance), conditional, critical)
 
 

@@ -40,9 +40,10 @@ def match_names(spec: Spec, derived: Derived) -> Spec:
     subset = column("subset", spec.subset)
     variable = matcher([name for names in roles.values() for name in names], "in the model")
     control = matcher(roles["controls"], "one of the job's controls")
-    regressors = [*roles["controls"], *roles["instruments"], *groups["fixed_effects"]]
+    regressors = [*roles["controls"], *roles["instruments"], *roles["treatments"]]
+    regressors += groups["fixed_effects"]
     regressors += [name for effect in effects for name in effect.parts]
-    regressor = matcher(list(dict.fromkeys(regressors)), "a control or an instrument")
+    regressor = matcher(list(dict.fromkeys(regressors)), "a control, an instrument or a treatment")
     behind = derived.origins(
         [*roles["controls"], *(n for e in effects if e.slopes for n in e.columns)]
     )

@@ -10,7 +10,7 @@ The mean among the treated cancels from it, and serves the robustness value alon
 from ivstack.models import arms
 
 
-class EffectOnTheTreated(arms.TwoArms):
+class EffectOnTheTreated(arms.Arms):
     wording = arms.wording("average effect on the treated", "Among the treated,")
     source, counterpart, simpler, treated_only = "treatment", "late", "plr", True
 

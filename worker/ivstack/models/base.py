@@ -10,13 +10,15 @@ import numpy as np
 from ivstack.balancing import regression
 from ivstack.balancing.basis import Basis
 from ivstack.balancing.search import Confounded
+from ivstack.data.absorbing import Absorbing, absorb
 from ivstack.data.sample import Sample
+from ivstack.data.selection import Selection
 from ivstack.inference.moments import Moments
-from ivstack.numerics.arrays import Index, Rows, Vector
-from ivstack.numerics.grouping import Grouping
+from ivstack.numerics.arrays import Rows, Vector
+from ivstack.thresholds import EXTREME
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Estimate
-from ivstack_schemas.spec import TRIM, Role, Spec, Stacking
+from ivstack_schemas.spec import Role, Spec, Stacking
 
 Columns = Mapping[str, Vector]
 
@@ -57,6 +59,8 @@ class Nuisance:
     kind: Literal["mean", "probability"] = "mean"
     through: "Nuisance | None" = None
     """A mean given more features. Each learner fits its own fit of that, in place of the target."""
+    apart: tuple[str, ...] = ()
+    """Features that may interact with each other alone."""
 
 
 @dataclass(frozen=True)
@@ -125,18 +129,24 @@ class Model(ABC):
             raise wrong_model(spec, "takes no 'instruments'", cls.counterpart)
         if cls.source == "treatment" and spec.checks.placebo:
             raise wrong_model(spec, "has no instrument for 'checks.placebo' to replace", "pliv")
+        if cls.source == "treatment" and spec.checks.permutation:
+            raise wrong_model(spec, "has no instrument for 'checks.permutation' to shuffle", "pliv")
         cls.check_options(spec)
 
     @classmethod
     def check_options(cls, spec: Spec) -> None:
-        if spec.trim != TRIM:
+        if (spec.trim or 0) > EXTREME:
             other = "late" if spec.instruments else "ate"
             raise wrong_model(spec, "has no propensity to 'trim'", other)
 
     @classmethod
-    def absorbs(cls, spec: Spec, large: Sequence[Grouping], clusters: Sequence[Index]) -> bool:
-        """Whether the `large` categories among the controls, and rare levels, are absorbed."""
-        return True
+    def absorb(cls, chosen: Selection, spec: Spec) -> Absorbing:
+        """The rows that it can use, and their fixed effects."""
+        return absorb(chosen, spec)
+
+    def defaults(self) -> dict[str, Any]:
+        """Its own fields of the spec, sized to the data."""
+        return {}
 
     def check_sample(self) -> None:  # noqa: B027
         """Refuses data that do not suit this model."""
@@ -153,9 +163,9 @@ class Model(ABC):
         """Any that the model uses in place of those of 2SLS, and those of 2SLS."""
         return {}, self.sample.dummy_columns(self.spec.instruments)
 
-    def instruments(self, linear: Sequence[str]) -> Sequence[str]:
-        """The names in `Roles`, given those that 2SLS keeps."""
-        return linear
+    def instruments(self, linear: Sequence[str] | None) -> Sequence[str]:
+        """The names in `Roles`, given those that are not redundant, if that is known yet."""
+        return list(self.sample.dummies(self.spec.instruments)) if linear is None else linear
 
     def made_columns(self, residuals: Columns) -> Columns:
         """Further columns that it needs, given what the linear controls leave of the others."""

@@ -15,7 +15,7 @@ from ivstack.numerics.arrays import Vector, sums
 from ivstack_schemas.result import ComplierMean, Compliers, Estimate
 
 
-class EffectOnCompliers(arms.TwoArms):
+class EffectOnCompliers(arms.Arms):
     wording = arms.wording("average effect on compliers", "Among compliers,")
     counterpart = "ate"
 

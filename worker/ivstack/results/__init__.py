@@ -10,6 +10,7 @@ from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Choosing, Plan
 from ivstack.crossfit.residuals import CrossFit
 from ivstack.design import Design
+from ivstack.design.scenarios import Scenario
 from ivstack.inference.regressions import Regressions
 from ivstack.inference.two_stage import two_stage
 from ivstack.results.analysis import Analyst
@@ -23,25 +24,13 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
     design, sample, spec = plan.design, plan.design.sample, plan.design.spec
     posted, *others = design.scenarios
     probes = [outputs.diagnosis(plan.probe(posted, at)) for at in range(len(sample.by_values))]
-    levels = {posted: Levels(design, probes)} if probes else {}
-    analysts = {
-        each: Analyst(
-            design,
-            each,
-            outputs.diagnosis(plan.probe(each)),
-            outputs.choice(Choosing(design, each)),
-            levels.get(each),
-        )
-        for each in dict.fromkeys(design.scenarios)
-    }
-    for repetition in range(spec.repetitions):
-        cross_fit = CrossFit(plan, repetition, outputs)
-        for scenario, analyst in analysts.items():
-            analyst.add(cross_fit.stack(scenario))
-    main, checks = analysts[posted].finish(), []
-    for each in others:
-        kind = {"instrument": each.instrument, "constrained": bool(each.forbidden_interactions)}
-        checks.append(Check(**analysts[each].finish() | kind))
+    levels = Levels(design, probes) if probes else None
+    analysts = _analysed(plan, outputs, levels)
+    main = analysts[posted].finish()
+    checks = [_check(analysts[each], each, each.instrument) for each in others]
+    if plan.permuted:
+        for each, analyst in _analysed(plan.permuted, outputs, None).items():
+            checks.append(_check(analyst, each, "permuted"))
     values = [row.robustness_value for row in main["headline"] or []]
     result = Result(
         **main,
@@ -70,10 +59,28 @@ def combine(plan: Plan, outputs: Outputs, data_sha256: str) -> Result:
         provenance=Provenance(data_sha256=data_sha256, versions=versions()),
     )
     result.warnings += cautions(design, result, analysts[posted].missed)
-    for own in levels.values():
-        result.groups = own.finish(result)
-        result.warnings += group_cautions(result.groups, own.confounded, design.model.source)
+    if levels:
+        result.groups = levels.finish(result)
+        result.warnings += group_cautions(result.groups, levels.confounded, design.model.source)
     return result
+
+
+def _analysed(plan: Plan, outputs: Outputs, levels: Levels | None) -> dict[Scenario, Analyst]:
+    """Only the job as posted has `levels`."""
+    design, analysts = plan.design, dict[Scenario, Analyst]()
+    for each in dict.fromkeys(design.scenarios):
+        found = outputs.diagnosis(plan.probe(each)), outputs.choice(Choosing(design, each))
+        analysts[each] = Analyst(design, each, *found, None if analysts else levels)
+    for repetition in range(design.spec.repetitions):
+        cross_fit = CrossFit(plan, repetition, outputs)
+        for scenario, analyst in analysts.items():
+            analyst.add(cross_fit.stack(scenario))
+    return analysts
+
+
+def _check(analyst: Analyst, scenario: Scenario, instrument: str) -> Check:
+    kind = {"instrument": instrument, "constrained": bool(scenario.forbidden_interactions)}
+    return Check(**analyst.finish() | kind)
 
 
 def _least_squares(design: Design) -> list[LeastSquares]:

@@ -45,6 +45,9 @@ class Analyst:
             left = {name: target.residuals for name, target in design.targets.items()}
             linear = Estimator(TWO_SLS, roles.instruments, roles.instruments)
             self._solve(linear, roles.regression(left))
+        if scenario.instrument == "observed" and design.leave_out:
+            names = tuple(f"leave-out fit of {name}" for name in roles.treatments)
+            self._stage.add_leave_out(*design.leave_out, names)
 
     def add(self, stacks: dict[str, Stacked]) -> None:
         model, roles, values = self._design.model, self._roles, self._design.values
@@ -63,9 +66,8 @@ class Analyst:
         if self._levels:
             self._levels.add(headline, stack, balance)
         if whole and whole.adjusted:
-            self._log.note(
-                BALANCED, dict(zip(instruments or sources, whole.adjusted.variation, strict=True))
-            )
+            rest = np.vstack([each.adjusted.variation for each in whole.equations if each.adjusted])
+            self._log.note(BALANCED, dict(zip(instruments or sources, rest, strict=True)))
         for name, left in by_estimator.items():
             if len(left) == len(stacks):
                 moments = stack if name == STACKING else model.moments(roles, values, left)

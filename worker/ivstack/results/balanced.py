@@ -5,8 +5,10 @@ import numpy as np
 from ivstack.analyses.subgroups import Subgroup
 from ivstack.balancing.basis import Basis
 from ivstack.balancing.search import Choice
+from ivstack.balancing.search.slopes import sloped
 from ivstack.balancing.terms import Evaluation, Shapes, Terms
 from ivstack.data.cells import Cells
+from ivstack.data.fixed_effects import merged
 from ivstack.design import Design
 from ivstack.design.scenarios import Scenario
 from ivstack.diagnostics.proof import Proof
@@ -37,9 +39,15 @@ class Balancer:
 
     def _basis(self, part: Subgroup | None, rows: Rows) -> Basis | None:
         design, sample, choice = self._design, self._design.sample, self._choice
-        effects, padding = sample.fixed_effects, choice.padding
+        categories = sample.categories(design.reach.controls) if choice.slopes else []
+        columns = Evaluation(self._shapes, self._cells.controls.values)
+        slopes = [
+            sloped(categories[at], s, columns[s][self._cells.cell]) for at, s in choice.slopes
+        ]
+        effects = merged([*sample.fixed_effects, *slopes]) if slopes else sample.fixed_effects
+        padding = choice.padding
         if part:
-            effects, share = part.effects, len(part.rows) / sample.size
+            effects, share = [each.take(rows) for each in effects], len(part.rows) / sample.size
             padding = padding[: int(share * len(padding))]
             room = len(part.rows) - sum(each.size - 1 for each in effects)
             if room < ROWS_PER_TERM * (len(design.linear.conditioner) + len(choice.found)):

@@ -43,5 +43,8 @@ def cautions(design: Design, result: Result, missed: float) -> Iterator[str]:
             f"The over-identification test rejects (p = {test.p_value:.2g}): the instruments "
             "disagree, so one is invalid or the effect varies."
         )
-    if any(c.instrument == "placebo" and c.verdict.status == "identified" for c in result.checks):
+    found = {check.instrument for check in result.checks if check.verdict.status == "identified"}
+    if "placebo" in found:
         yield "The placebo seems to predict the treatment: the learners may miss part of a control."
+    if "permuted" in found:
+        yield "Do not rely on this estimate: the instrument predicts the treatment when shuffled."

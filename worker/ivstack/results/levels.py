@@ -47,10 +47,11 @@ class Levels:
 
     def finish(self, main: Analysis) -> Groups:
         collapsed, levels = main.verdict.status == "collapsed", []
+        poor = {(row.estimator, row.treatment) for row in main.estimates if row.poor_fit}
         for at, value in enumerate(self._design.sample.by_values):
             rows, own = self._stages[at].rows(), self._parts[at].variance
-            for row, overall in zip(rows, main.estimates, strict=True):
-                row.poor_fit |= overall.poor_fit or self.confounded
+            for row in rows:
+                row.poor_fit |= (row.estimator, row.treatment) in poor or self.confounded
             if collapsed or self._collapsed[at]:
                 collapse(rows)
             levels.append(

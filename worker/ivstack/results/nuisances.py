@@ -47,6 +47,7 @@ class NuisanceLog:
         checks = [
             ConstraintCheck(learner=learner, pair=list(pair), max_double_difference=largest)
             for (learner, pair), largest in self._differences.items()
+            if {*pair} <= {*self._design.spec.controls}
         ]
         return {"nuisances": list(map(self._fit, self._nuisances)), "constraint_checks": checks}
 

@@ -1,7 +1,7 @@
 """An estimator's rows of the result: each repetition's findings, and then their median."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,20 +9,38 @@ from scipy.special import chdtrc
 
 from ivstack.analyses.robustness import of_reduced_form, robustness_value
 from ivstack.inference.anderson_rubin import confidence_set
+from ivstack.inference.events import events
 from ivstack.inference.moments import Moments
 from ivstack.inference.regressions import Regressions
 from ivstack.inference.repetitions import majority, pool
-from ivstack.inference.score import Score
-from ivstack.inference.strength import strength
+from ivstack.inference.score import Score, joined
+from ivstack.inference.strength import Strength, strength
 from ivstack.inference.two_stage import hansen_j, two_stage
 from ivstack.inference.variances import Variance
 from ivstack.inference.variances.robust import t_interval, t_test
-from ivstack.numerics.arrays import Vector
+from ivstack.numerics.arrays import Mask, Vector
 from ivstack.thresholds import UNITS_PER_INSTRUMENT
 from ivstack_schemas.result import Estimate, FirstStage
 
 Finding = dict[str, Any]
 """What one repetition says about one treatment, by the names of the fields of `Estimate`."""
+
+_OWN = ["estimate", "std_error", "degrees_of_freedom", "support", "events", "robustness_value"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a solver must know of the sample or the subgroup."""
+
+    weights: Vector
+    variance: Variance
+    level: float
+    events: Mask | None
+    """If most rows share one outcome, those that do not."""
+
+    def form(self, moments: Moments) -> Regressions:
+        variance = replace(self.variance, adjusted=moments.freedom is not None)
+        return Regressions(moments, self.weights, variance)
 
 
 @dataclass(frozen=True)
@@ -35,36 +53,55 @@ class Estimator:
 
     def undefined(self) -> Finding:
         unknown = self._slopes(*np.full((2, len(self.instruments)), np.nan))
-        stage = dict.fromkeys(FirstStage.model_fields) | unknown
-        found = dict.fromkeys(["estimate", "std_error", "support", "robustness_value"], np.nan)
-        found["degrees_of_freedom"] = np.nan
-        return found | {
+        stage = dict.fromkeys(Strength._fields) | unknown
+        return dict.fromkeys(_OWN, np.nan) | {
             "first_stage": stage if self.instruments else None,
             "reduced_form": unknown if self.instruments else None,
             "anderson_rubin": None,
             "overidentification": None,
         }
 
-    def solve(
-        self, moments: Moments, weights: Vector, variance: Variance, level: float
+    def solve(self, moments: Moments, setting: Setting) -> tuple[Score | None, list[Finding]]:
+        scores, findings = zip(
+            *(self._solve(each, setting) for each in moments.equations), strict=True
+        )
+        found = [each for own in findings for each in own]
+        if moments.solved_by and scores[0]:
+            return self.beside(eased(found, moments.solved_by, setting), moments.solved_by, setting)
+        return joined(scores) if all(scores) else None, found
+
+    def beside(
+        self, tested: list[Finding], moments: Moments, setting: Setting
     ) -> tuple[Score | None, list[Finding]]:
-        form, details = Regressions(moments, weights, variance), moments.details(weights)
+        """An estimate that many instruments do not bias, with the tests of those instruments."""
+        score, findings = replace(self, instruments=()).solve(moments, setting)
+        for found, tests in zip(findings, tested, strict=True):
+            found |= {name: value for name, value in tests.items() if name not in _OWN}
+        return score, findings
+
+    def _solve(self, moments: Moments, setting: Setting) -> tuple[Score | None, list[Finding]]:
+        form, weights = setting.form(moments), setting.weights
+        variance, details = form.variance, moments.details(weights)
         findings = [self.undefined() | details for _ in moments.treatments]
         if score := two_stage(form):
             errors, freedom = variance.std_errors(score), moments.freedom
+            if freedom is None:
+                freedom = np.full(len(errors), variance.degrees_of_freedom)
             for at, influence in enumerate(score.influence):
                 sensitivity = moments.sensitivity(weights) or of_reduced_form(form, influence)
+                reliance = moments.reliance(influence, weights)
                 findings[at] |= {
                     "estimate": score.estimates[at],
                     "std_error": errors[at],
-                    "degrees_of_freedom": variance.degrees_of_freedom
-                    if freedom is None
-                    else freedom[at],
-                    "support": variance.support(moments.reliance(influence, weights)),
+                    "degrees_of_freedom": freedom[at],
+                    "support": variance.support(reliance),
+                    "events": np.nan
+                    if setting.events is None
+                    else events(reliance, setting.events),
                     "robustness_value": robustness_value(*sensitivity),
                 }
             if self.instruments:
-                self._add_tests(findings, form, score, level, moments.learned)
+                self._add_tests(findings, form, score, setting.level, moments.learned)
         return score, findings
 
     def _add_tests(
@@ -94,6 +131,18 @@ class Estimator:
         each = zip(self.instruments, coefficients, errors, strict=True)
         slopes = [{"instrument": z, "estimate": b, "std_error": e} for z, b, e in each]
         return {"coefficients": slopes}
+
+
+def eased(tested: list[Finding], leave_out: Moments, setting: Setting) -> list[Finding]:
+    """With the critical values of an estimate that has these `leave_out` moments."""
+    form, found = setting.form(leave_out), []
+    if len(form.instruments) < len(tested) or np.isnan(tested[0]["estimate"]):
+        return tested
+    for each, contrast in zip(tested, np.eye(len(form.targets))[1:], strict=True):
+        stage, own = each["first_stage"], strength(form, contrast, form.covariance_of(contrast))
+        stage = stage | Strength(*map(stage.get, Strength._fields)).eased(own)._asdict()
+        found.append(each | {"first_stage": stage})
+    return found
 
 
 def pooled_row(findings: Sequence[Finding], level: float) -> Estimate:

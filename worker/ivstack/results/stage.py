@@ -13,9 +13,9 @@ from ivstack.inference.moments import Moments
 from ivstack.inference.score import Score
 from ivstack.inference.variances import Variance
 from ivstack.numerics.arrays import Vector
-from ivstack.results.rows import Estimator, Finding, pooled_row
+from ivstack.results.rows import Estimator, Finding, Setting, eased, pooled_row
 from ivstack.thresholds import LEVEL, MOVED
-from ivstack_schemas.result import BALANCED, TWO_SLS, Estimate, leading
+from ivstack_schemas.result import BALANCED, LIML, LINEAR, TWO_SLS, UJIVE, Estimate, leading
 
 
 class Stage:
@@ -27,27 +27,47 @@ class Stage:
         """By estimator, repetition and treatment."""
         self._gaps: dict[str, list[Vector]] = defaultdict(list)
         """Likewise: the distance from the balanced estimate, over what chance would give."""
-        self._linear: Score | None = None
+        self._linear: dict[str, Score | None] = {}
         self.balanced: Score | None = None
         """That of the latest repetition."""
 
     def add(self, estimator: Estimator, moments: Moments | None) -> None:
         """Solves one repetition. The `moments` are those of its own rows, if it has enough."""
-        spec, name = self._design.spec, estimator.name
-        score, findings = None, [estimator.undefined() for _ in spec.treatments]
         if moments:
-            weights, level = (self.part or self._design.sample).weights, spec.confidence_level
-            variance = replace(self._variance(name), adjusted=moments.adjusted is not None)
-            score, findings = estimator.solve(moments, weights, variance, level)
-        named = zip(findings, spec.treatments, strict=True)
+            self._record(estimator.name, *estimator.solve(moments, self._setting(estimator.name)))
+        else:
+            undefined = [estimator.undefined() for _ in self._design.spec.treatments]
+            self._record(estimator.name, None, undefined)
+
+    def add_leave_out(self, liml: Moments, ujive: Moments, names: tuple[str, ...]) -> None:
+        """They share the tests of 2SLS. With no such row, those are of UJIVE's own instruments,
+        which have these `names`."""
+        estimator, setting = Estimator(UJIVE, names, ()), self._setting(UJIVE)
+        (tested,) = self._findings.get(TWO_SLS) or [estimator.solve(ujive, setting)[1]]
+        tested = eased(tested, ujive, setting)
+        for name, moments in {LIML: liml, UJIVE: replace(ujive, echoes=None)}.items():
+            self._record(name, *estimator.beside(tested, moments, setting))
+
+    def _record(self, name: str, score: Score | None, findings: list[Finding]) -> None:
+        named = zip(findings, self._design.spec.treatments, strict=True)
         self._findings[name].append([f | {"estimator": name, "treatment": d} for f, d in named])
-        if name == TWO_SLS:
-            self._linear = score
+        if name in LINEAR:
+            self._linear[name] = score
         elif name == BALANCED:
             self.balanced = score
-            self._compare(TWO_SLS, self._linear)
+            for each in self._linear.items():
+                self._compare(*each)
         else:
             self._compare(name, score)
+
+    def _setting(self, estimator: str) -> Setting:
+        design, events = self._design, self._design.events
+        return Setting(
+            (self.part or design.sample).weights,
+            self._variance(estimator),
+            design.spec.confidence_level,
+            events[self.part.rows] if self.part and events is not None else events,
+        )
 
     @property
     def latest_errors(self) -> Vector:
@@ -78,13 +98,13 @@ class Stage:
     def _variance(self, estimator: str) -> Variance:
         """A subgroup's 2SLS spends nothing on the controls, whose slopes come from all rows."""
         variance = (self.part or self._design).variance
-        if estimator != TWO_SLS:
+        if estimator not in LINEAR:
             return variance
         own = variance.for_regression(variance.absorbed)
         return own if self.part else self._design.linear_variance
 
 
 def collapse(rows: list[Estimate]) -> None:
-    """Linear controls cannot rebuild the instrument, so 2SLS keeps its status."""
+    """Linear controls cannot rebuild the instrument, so linear rows keep their status."""
     for row in rows:
-        row.status, row.poor_fit = row.status if row.estimator == TWO_SLS else "collapsed", False
+        row.status, row.poor_fit = row.status if row.estimator in LINEAR else "collapsed", False

@@ -20,13 +20,13 @@ from ivstack_schemas.spec import Spec
 
 
 def sheet(spec: Spec, result: Result) -> Sheet:
-    """A table for each treatment: with the observed instruments, the placebo, and by subgroup."""
+    """A table for each treatment: with each kind of instrument, and by subgroup."""
     constrained = bool(spec.forbidden_interactions)
     kinds: dict[str, dict[bool, Analysis]] = {"observed": {constrained: result}}
     for check in result.checks:  # With no constraints, the unconstrained check is the job again.
         kinds.setdefault(check.instrument, {}).setdefault(check.constrained, check)
     names = {True: "Constrained", False: "Unconstrained" if constrained else ""}
-    endings = {"observed": "", "placebo": ", with the placebo instrument"}
+    endings = {kind: f", with the {kind} instrument" for kind in kinds} | {"observed": ""}
     tables = [
         by_estimator(
             f"Effect of {treatment} on {spec.outcome}{endings[instrument]}",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ivstack.tables.numbers import number, with_error
-from ivstack_schemas.result import BALANCED, STACKING, TWO_SLS, Estimate, leading
+from ivstack_schemas.result import BALANCED, LINEAR, STACKING, TWO_SLS, Estimate, leading
 
 Mark = Literal["weak", "collapsed", "poor fit"]
 Span = tuple[str, int]
@@ -68,7 +68,8 @@ class Sheet:
 
 
 def estimator_name(estimator: str) -> str:
-    return {TWO_SLS: "2SLS", BALANCED: "Balanced", STACKING: "Stacking"}.get(estimator, estimator)
+    own = estimator.capitalize() if estimator in (BALANCED, STACKING) else estimator
+    return estimator.upper() if estimator in LINEAR else own
 
 
 def main_rows(rows: Sequence[Estimate]) -> list[Estimate]:

@@ -16,6 +16,7 @@ from ivstack.balancing.search.menu import Menu, with_parts
 from ivstack.balancing.search.padding import padding
 from ivstack.balancing.search.revision import recut, revised
 from ivstack.balancing.search.screen import Screen
+from ivstack.balancing.search.slopes import Slope, more_slopes
 from ivstack.balancing.search.span import Span, without
 from ivstack.balancing.search.workspace import Workspace
 from ivstack.balancing.terms import Product, Shapes
@@ -33,6 +34,7 @@ class Choice:
     found: list[Product]
     """The terms that the data asked for."""
     padding: list[Product]
+    slopes: list[Slope]
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Confounded:
 def choose(sample: Sample, cells: Cells, reach: Reach, forbidden: Pairs, of: Confounded) -> Choice:
     rows, weights, means = _units(sample, cells)
     if len(rows) < thresholds.LEAST_ROWS:
-        return Choice([], [])
+        return Choice([], [], [])
     span = Span(
         Dictionary.of(cells.controls.columns),
         cells.controls.values.take(cells.cell[rows], axis=1),
@@ -59,17 +61,26 @@ def choose(sample: Sample, cells: Cells, reach: Reach, forbidden: Pairs, of: Con
     )
     menu = Menu(Shapes(cells.controls), reach, forbidden, span.values)
     if not menu.controls:
-        return Choice([], [])
+        return Choice([], [], [])
     sources, others = (np.array(list(map(means, part))) for part in (of.sources, of.others))
-    if len(sources) > len(others):
+    if 1 < len(others) < len(sources):
         sources = _first_stages(span, sources, others)
-    plain = Workspace(menu, span, np.vstack([sources, others]))
-    screen = Screen(work := plain.whitened())
-    found = _search(plain, work, screen)
-    source = without(plain.fit(terms := with_parts(found))[0], plain.targets[:1])[0] / span.roots
+    categories = [each.take(rows) for each in sample.categories(reach.controls)]
+    plain, slopes = Workspace(menu, span, np.vstack([sources, others])), list[Slope]()
+    left = plain.targets
+    # Slopes are looked for before the terms, and again in what those leave.
+    for again in (False, True):
+        span, wider = more_slopes(plain, categories, slopes, left)
+        if again and wider == slopes:
+            break
+        plain, slopes = Workspace(menu, span, plain.raw), wider
+        screen = Screen(work := plain.whitened())
+        terms = with_parts(found := _search(plain, work, screen))
+        left = without(plain.fit(terms)[0], plain.targets)
+    source = left[0] / span.roots
     if of.emphasis is not None:
         span = replace(span, weights=span.weights * means(of.emphasis))
-    return Choice(terms, padding(menu, span, found, screen.ranked, source * span.roots))
+    return Choice(terms, padding(menu, span, found, screen.ranked, source * span.roots), slopes)
 
 
 def _units(sample: Sample, cells: Cells) -> tuple[Index, Vector, Callable[[Vector], Vector]]:

@@ -16,7 +16,7 @@ from ivstack.thresholds import MOST_SLOPES
 
 class Menu:
     def __init__(self, shapes: Shapes, reach: Reach, forbidden: Pairs, values: Matrix) -> None:
-        self.shapes, self.reach, self._forbidden = shapes, reach, forbidden
+        self.shapes, self.reach, self.forbidden = shapes, reach, forbidden
         self._columns, self._values = shapes.controls.columns, values
         self.columns = Evaluation(shapes, values)
         self.controls = [
@@ -34,7 +34,7 @@ class Menu:
         names = [self._columns[at].name for at in controls]
         order = len({*controls}) if self.reach.smooth else len(controls)
         fits = order <= self.reach.order and len(controls) <= 3
-        return fits and may_meet(names, self._forbidden) and all(map(self.is_number, twice))
+        return fits and may_meet(names, self.forbidden) and all(map(self.is_number, twice))
 
     def is_number(self, control: int) -> bool:
         return not self._columns[control].levels

@@ -1,8 +1,8 @@
 """The shapes in which controls might determine an instrument. Each obeys the constraints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, islice
+from itertools import combinations, islice, product
 
 import numpy as np
 import xgboost as xgb
@@ -14,6 +14,7 @@ from ivstack.learners.constraints import Pairs, allowed_groups, may_meet
 from ivstack.learners.growing import constraint_parameters
 from ivstack.learners.polynomial.terms import Dictionary
 from ivstack.numerics.arrays import Index, Mask, Matrix, Vector, renumber, sums
+from ivstack.numerics.grouping import Grouping
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,13 @@ class Candidate:
 
 def _interacting(controls: Controls) -> Controls:
     most = thresholds.MAX_INTERACTING_LEVELS
-    return controls.only([column.name for column in controls.columns if column.levels <= most])
+    return controls.only(
+        [
+            column.name
+            for column in controls.columns
+            if column.levels <= most and not column.absorbed
+        ]
+    )
 
 
 def _cross(first: Index, second: Index) -> Index:
@@ -39,6 +46,8 @@ class Candidates:
     """Candidates learn from the rows in `train`, and have values for every row."""
 
     controls: Controls
+    categories: Sequence[Grouping]
+    """The controls with many levels, which `controls` may lack."""
     forbidden: Pairs
     instrument: Vector
     residual: Vector
@@ -48,8 +57,11 @@ class Candidates:
 
     def candidates(self, first: bool) -> Iterator[Candidate]:
         """Boundaries fit the instrument itself, so they are worth trying in the `first` step."""
+        if not self.controls.columns:
+            return
         yield self._tree()
         yield from self._table()
+        yield from self._slopes()
         boundaries = first and len(np.unique(self.instrument[self.train])) == 2
         for names in self._strongest_products():
             few = self.controls.only(names)
@@ -125,6 +137,21 @@ class Candidates:
             names, cell = min(usable, key=lambda table: unexplained(table[1]))
             means = [self._means(cell, self.residual), self._means(cell, self.instrument)]
             yield Candidate(names, np.array(means), int(cell.max()))
+
+    def _slopes(self) -> Iterator[Candidate]:
+        """The best control to have a slope of its own in each level of a large category."""
+        train, found, most = self.train.astype(float), None, 0.0
+        dictionary = Dictionary.of(self.controls.columns)
+        for category, term in product(self.categories, dictionary.terms):
+            name, level = self.controls.names[term[0][0]], category.level
+            if all(c != name and may_meet([c, name], self.forbidden) for c in category.controls):
+                column = dictionary.column(term, self.controls.values)
+                unit = Grouping("", level, slopes={name: column}).directions(train)[1]
+                slopes = [sums(level, train * unit * y) for y in (self.residual, self.instrument)]
+                if (gain := slopes[0] @ slopes[0] - category.levels * self.residual.var()) > most:
+                    fits, most = np.take(slopes, level, axis=1) * unit, gain
+                    found = Candidate([*category.controls, name], fits, category.levels - 1)
+        yield from [found] if found else []
 
     def _means(self, cell: Index, values: Vector) -> Vector:
         counts = sums(cell, self.train.astype(float))

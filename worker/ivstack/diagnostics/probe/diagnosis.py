@@ -1,7 +1,8 @@
 """Whether the controls determine an instrument, which of them do, and what would cure it."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ivstack.learners.base import Training
 from ivstack.learners.constraints import forbidden_pairs
 from ivstack.numerics.absorption import Absorber
 from ivstack.numerics.arrays import Index, Mask, Vector, mean_and_spread
+from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import COLLAPSED, CONFIRMED, MOST_TRIES, PROBE_ROWS
 from ivstack_schemas.learners import SplineTerms
 
@@ -40,6 +42,7 @@ def diagnose(
     sampled = cells.controls.take(cells.cell[rows])
     effects = [effect.take(rows) for effect in sample.fixed_effects]
     absorber = Absorber(effects, np.ones(len(rows))) if effects else None
+    categories = [each.take(rows) for each in sample.categories(cells.controls.names)]
     dummies = [name for name in instruments if name not in sample.values]
     if len(dummies) > MOST_TRIES:  # Of a category's many, those that the controls tell most about.
         pairs, weights = forbidden_pairs(forbidden, sampled.names), sample.weights[rows]
@@ -53,7 +56,7 @@ def diagnose(
     cure: list[list[str]] | None = [list(names) for names in forbidden]
     for name, values in instruments.items():
         standardized = (values[rows] - values.mean()) / values.std()
-        probe = _Probe(sampled, standardized, unit, absorber, logistic, seed)
+        probe = _Probe(sampled, categories, standardized, unit, absorber, logistic, seed)
         if inside is not None and probe.whole.is_linear:
             continue
         found = probe.confirmed(forbidden)
@@ -86,28 +89,31 @@ class _Probe:
     def __init__(
         self,
         controls: Controls,
+        categories: Sequence[Grouping],
         instrument: Vector,
         unit: Index,
         absorber: Absorber | None,
         logistic: bool,
         seed: int,
     ) -> None:
-        self._controls, self._unit, self._seed = controls, unit, seed
-        self._trained_on = partial(Rebuilder, controls, instrument, unit, absorber, logistic)
+        self._names = list(dict.fromkeys(chain(controls.names, *(c.controls for c in categories))))
+        self._unit, self._seed, self._unseen = unit, seed, {*self._names} - {*controls.names}
+        self._trained_on = partial(
+            Rebuilder, controls, categories, instrument, unit, absorber, logistic
+        )
         self.whole = self._trained_on(np.ones(len(unit), bool))
-
-    @cached_property
-    def _fold(self) -> Index:
-        return draw_folds(len(self._unit), self._unit, HELD_OUT_FOLDS, [self._seed])
 
     def confirmed(self, sets: Sets) -> Rebuilt:
         """The fit on all rows, or its held-out ratio if that does not confirm a collapse."""
-        forbidden = forbidden_pairs(sets, self._controls.names)
-        found = self.whole.rebuild(self._controls.names, forbidden)
+        forbidden = forbidden_pairs(sets, self._names)
+        found = self.whole.rebuild(self._names, forbidden)
         if found.ratio >= COLLAPSED:
             return found
         left, linear = 0.0, 0.0
-        for held_out in (self._fold == fold for fold in range(HELD_OUT_FOLDS)):
+        # A slope of one level can be confirmed only in other rows of that level.
+        units = self._unit if self._unseen.isdisjoint(found.names) else None
+        folds = draw_folds(len(self._unit), units, HELD_OUT_FOLDS, [self._seed])
+        for held_out in (folds == fold for fold in range(HELD_OUT_FOLDS)):
             if not held_out.all():
                 rest = self._trained_on(~held_out)
                 left += np.sum(rest.rebuild(found.names, forbidden).residual[held_out] ** 2)
@@ -118,7 +124,7 @@ class _Probe:
 
     def smallest(self, names: list[str], sets: Sets) -> list[str]:
         """Drop controls, by halves and then singly, while the rest still rebuild it."""
-        forbidden, size = forbidden_pairs(sets, self._controls.names), len(names)
+        forbidden, size = forbidden_pairs(sets, self._names), len(names)
         while size > 1:
             size = (size + 1) // 2
             for chunk in [names[at : at + size] for at in range(0, len(names), size)]:

@@ -11,6 +11,7 @@ from ivstack.learners.constraints import Pairs
 from ivstack.learners.polynomial.terms import Dictionary
 from ivstack.numerics.absorption import Absorber
 from ivstack.numerics.arrays import Index, Mask, Matrix, Vector, group, whitener
+from ivstack.numerics.grouping import Grouping
 from ivstack.numerics.rank import orthonormalizer
 from ivstack.thresholds import COLLAPSED, MOST_SPENT, MOST_TRIES, ROWS_PER_LEAF
 
@@ -31,13 +32,14 @@ class Rebuilder:
     def __init__(
         self,
         controls: Controls,
+        categories: Sequence[Grouping],
         instrument: Vector,
         unit: Index,
         absorber: Absorber | None,
         logistic: bool,
         train: Mask,
     ) -> None:
-        self._absorber, self._logistic = absorber, logistic
+        self._absorber, self._logistic, self._categories = absorber, logistic, categories
         self._controls, self._instrument, self._train = controls, instrument, train
         # Rows of one cluster that share the instrument's value are one observation of it.
         self._observations = group([unit[train], instrument[train]], train.sum()).max() + 1
@@ -56,12 +58,15 @@ class Rebuilder:
         controls, count = self._controls.only(names), self._observations
         if self._absorber:
             count = max(int(self._room), 2)
+        categories = [each for each in self._categories if {*each.controls} <= {*names}]
         basis, residual = self._linear, self.linear_residual
         start, spent, ratio = self._squares(residual), 0, 1.0
         used: set[str] = set()
         for step in range(MOST_TRIES if names and self._varies else 0):
             options, known = [], (self._instrument, residual, self._train, self._logistic)
-            for candidate in Candidates(controls, forbidden, *known).candidates(first=step == 0):
+            for candidate in Candidates(controls, categories, forbidden, *known).candidates(
+                not step
+            ):
                 added = self._new_directions(basis, candidate.features)
                 left = self._project_out(added, residual)
                 cost = len(added) + candidate.fitted_parameters

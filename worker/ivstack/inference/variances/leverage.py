@@ -40,7 +40,7 @@ def adjust(hat: Hat, columns: Matrix, estimates: int) -> tuple[Matrix, Vector]:
     if ways[1:] and any(is_nested(a, b) for a, b in (ways, ways[::-1])):
         ways = [min(ways, key=np.max)]
     # With weights, equal errors leave unequal parts in the variance.
-    parts = columns[-estimates:] ** 2 * hat.weights
+    parts = columns[-estimates:] ** 2 * hat.weights + 1e-100
     totals = [np.array([sums(way, each) for each in parts]) for way in ways] or [parts]
     freedom = np.min([each.sum(axis=1) ** 2 / np.sum(each**2, axis=1) for each in totals], axis=0)
     weighted = np.ptp(hat.weights) > 0

@@ -81,6 +81,8 @@ class Variance:
     def support(self, influence: Vector) -> float:
         """The number of equal rows or clusters that an estimate's `influence` is worth
         (Carter, Schnepel and Steigerwald 2017, with independent errors)."""
+        if not influence.any():
+            return np.nan
         shares = (influence[None] / np.abs(influence).max()) ** 2
         return min(each.sum() ** 2 / (each @ each) for (each,) in self.totals(shares))
 

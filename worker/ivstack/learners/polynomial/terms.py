@@ -1,5 +1,6 @@
 """The polynomial dictionary: every monomial up to a degree that holds no forbidden pair."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -25,6 +26,7 @@ def monomials(columns: Sequence[Control], degree: int, forbidden: Pairs) -> Iter
         [(at, level) for level in range(column.levels)] if column.levels > 2 else [(at, None)]
         for at, column in enumerate(columns)
     ]
+    usable = [at for at, column in enumerate(columns) if not column.absorbed]
 
     def may_multiply(a: int, b: int) -> bool:
         if a == b:  # A dummy's powers are the dummy, and two levels never hold at once.
@@ -36,7 +38,7 @@ def monomials(columns: Sequence[Control], degree: int, forbidden: Pairs) -> Iter
     for _ in range(degree):
         longer = []
         for start in shorter:
-            for last in range(start[-1] if start else 0, len(columns)):
+            for last in usable[bisect_left(usable, start[-1]) if start else 0 :]:
                 if all(may_multiply(at, last) for at in start):
                     longer.append((*start, last))
                     yield from product(*(factors[at] for at in longer[-1]))

@@ -9,31 +9,34 @@ effect that varies with the propensity does not pull the estimate toward where t
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logit
 
 from ivstack.balancing.basis import Basis, Fitting, share
 from ivstack.inference.variances.leverage import adjust
-from ivstack.models.arms.contrast import Contrast
+from ivstack.models.arms.contrast import Contrast, clipped
 from ivstack.numerics.arrays import Matrix, Vector
-from ivstack.thresholds import EXTREME, PULL
+from ivstack.thresholds import EXTREME, PULL, THIN
 
 
 def balanced(basis: Basis, stack: Contrast, targets: Matrix, fits: Matrix) -> Contrast:
     """`targets` are the outcome and perhaps the take-up. `fits` are the stack's means of them in
     each arm, (2, targets, rows)."""
-    population = stack.arm if stack.treated_only else np.ones(len(stack.arm))
-    shares, side = basis.weights * population / (basis.weights @ population), stack.arm - 0.5
-    fitting = Fitting(basis, basis.weights * _inverse_propensities(basis, stack))
-    odds, roots = logit(np.clip(stack.propensity, EXTREME, 1 - EXTREME)), np.sqrt(fitting.weights)
-    odds -= fitting.left(odds[None])[0] / roots  # Their part in the basis has little of the folds.
-    varying = np.array([np.ones(len(odds)), (odds - shares @ odds) * (np.ptp(odds) > 1e-6)])
+    population = stack.arms[1] if stack.treated_only else np.ones(len(basis.weights))
+    shares, side = basis.weights * population / (basis.weights @ population), stack.arms[1] - 0.5
+    fitting = Fitting(replace(basis, weights=basis.weights * _inverse_propensities(basis, stack)))
+    least = np.minimum(EXTREME, stack.arms.mean(axis=1, keepdims=True) / THIN) + 1e-12
+    m, roots = np.clip(stack.propensities, least, 1 - least[::-1]), np.sqrt(fitting.weights)
+    odds = np.log([m[1] / m[0]] if stack.arms.any(axis=0).all() else m)
+    odds -= fitting.left(odds) / roots  # Their part in the basis has little of the folds.
+    odds = (odds - (odds @ shares)[:, None]) * (np.ptp(odds, axis=1, keepdims=True) > 1e-6)
+    varying = np.vstack([np.ones(len(side)), odds])
     gaps = fits[1] - fits[0]
     left = fitting.left(np.vstack([side * varying, targets, side * gaps, fits.mean(axis=0)]))
-    arms, solver = left[:2], np.asarray(np.linalg.pinv(left[:2].T, rtol=1e-7), float)
-    slopes = left[2:] @ solver.T
+    arms, left = np.split(left, [len(varying)])
+    solver = np.asarray(np.linalg.pinv(arms.T, rtol=1e-7), float)
+    slopes = left @ solver.T
     # For the targets, the stack's gaps between the arms and its means over both: what the
     # regression leaves, and the effect that it finds in each row.
-    errors = np.reshape(left[2:] - slopes @ arms, (3, len(targets), -1))
+    errors = np.reshape(left - slopes @ arms, (3, len(targets), -1))
     effects = np.reshape(slopes @ varying, (3, len(targets), -1))
     effects[1] -= gaps
     means = effects[0] @ shares
@@ -45,9 +48,8 @@ def balanced(basis: Basis, stack: Contrast, targets: Matrix, fits: Matrix) -> Co
 
     def ratio(signals: Matrix) -> Contrast:
         first = signals[1] if len(signals) > 1 else population
-        return replace(
-            stack, outcome=signals[0], treatments=first[None], errors=errors[0, 0] / roots
-        )
+        own = replace(stack, errors=errors[0, 0] / roots, leaning=solver[0] * roots / basis.weights)
+        return replace(own, outcome=signals[0], treatments=first[None])
 
     signals = population * effects[0]
     noise = influence * errors[0] * (basis.weights @ population) / basis.weights
@@ -57,8 +59,11 @@ def balanced(basis: Basis, stack: Contrast, targets: Matrix, fits: Matrix) -> Co
 def _inverse_propensities(basis: Basis, stack: Contrast) -> Vector:
     """The propensities are drawn toward the arm's share while the terms are many beside the smaller
     arm. Extreme weights would then add much noise, to remove a bias that the basis removes."""
-    smaller, least = min(stack.arm.sum(), np.sum(1 - stack.arm)), max(stack.trim, 1e-12)
-    pull = PULL * basis.width / smaller if basis.is_flexible else 0
-    overall = np.average(stack.arm, weights=basis.weights)
-    m = (np.clip(stack.propensity, least, 1 - least) + pull * overall) / (1 + pull)
-    return (m if stack.treated_only else 1) / np.where(stack.arm, m, 1 - m)
+    pull = PULL * basis.width / max(stack.arms.sum(axis=1).min(), 1) if basis.is_flexible else 0
+    shares = stack.strata_shares
+    if shares is None:
+        shares = np.average(stack.arms, 1, basis.weights, keepdims=True)
+    m = clipped(stack.propensities, stack.trim, stack.treated_only)
+    pulled = (m + pull * shares) / (1 + pull)
+    weights = (pulled[1] if stack.treated_only else 1) * np.sum(stack.arms / pulled, axis=0)
+    return np.where(stack.arms.any(axis=0), weights, 1e-12)  # Other arms' rows only get a fit.

@@ -1,13 +1,13 @@
 """The moments of a comparison of two arms, and whether the arms overlap."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from ivstack.inference.moments import Moments
-from ivstack.numerics.arrays import Matrix, Vector
+from ivstack.numerics.arrays import Matrix, Rows, Vector
 from ivstack.thresholds import EXTREME, THIN
 from ivstack_schemas.result import Propensities
 
@@ -16,47 +16,65 @@ from ivstack_schemas.result import Propensities
 class Contrast(Moments):
     """θ is the mean of `outcome` over that of `treatments`. The only instrument is a constant."""
 
-    arm: Vector
-    propensity: Vector
-    """That of arm 1, before it is clipped to `trim`."""
+    arms: Matrix
+    """The dummies of the first arm and of the one that is compared with it."""
+    propensities: Matrix
+    """Theirs, before they are clipped to `trim`."""
+    strata_shares: Matrix | None
+    """Their shares of each row's stratum."""
     trim: float
     treated_only: bool
-    """Whether the population is arm 1 alone."""
+    """Whether the population is the second arm alone."""
     representer: Vector
     """The weight α of the row's outcome."""
+    leaning: Vector
+    """The weight that the estimate really gives it. Balancing moves that away from α."""
     gap: Vector
-    """α if the row were in arm 1, less α if it were in arm 0. It is 0 outside the population."""
+    """α if the row were in the second arm, less α in the first. It is 0 outside the population."""
     errors: Vector
     """The outcome, less its mean in the row's own arm."""
+    others: tuple["Contrast", ...] = ()
+    """Those of further arms with the first."""
+
+    @property
+    def equations(self) -> list[Self]:
+        return [replace(self, others=()), *self.others]  # type: ignore[list-item]
+
+    def take(self, rows: Rows) -> Self:
+        return replace(super().take(rows), others=tuple(each.take(rows) for each in self.others))
 
     def within(self, absorb: Callable[[Matrix], Matrix], intercept: bool) -> Self:
         return self
 
     @property
     def variation(self) -> Matrix:
-        return (self.arm - self.propensity)[None]
+        return np.array([each.arms[1] - each.propensities[1] for each in self.equations])
 
     def reliance(self, influence: Vector, weights: Vector) -> Vector:
-        return self.representer * np.sqrt(weights)
+        return self.leaning * np.sqrt(weights)
 
     def sensitivity(self, weights: Vector) -> tuple[float, float]:
-        columns = [self.outcome, self.errors**2, self.representer**2, self.gap]
-        estimate, variance, plain, gap = np.average(columns, 1, weights)
+        inside = self.arms.sum(axis=0)
+        columns = [self.outcome, inside * self.errors**2, inside, self.representer**2, self.gap]
+        estimate, squares, share, plain, gap = np.average(columns, 1, weights)
         debiased = 2 * gap - plain  # Errors in the propensity move it only at second order.
-        return estimate, variance * (debiased if debiased > 0 else plain)
+        return estimate, squares / share * (debiased if debiased > 0 else plain)
 
     def details(self, weights: Vector) -> dict[str, Any]:
-        m, share = self.propensity, np.average(self.arm, weights=weights)
-        extremity = np.minimum(m, 1 - m)
-        poor = (extremity < min(self.trim, EXTREME)) | (1 - m < (1 - share) / THIN)
-        if self.treated_only:
-            weights = weights * self.arm
-        else:
-            poor |= m < share / THIN
-        clipped = int(np.sum(extremity < self.trim))
-        return {"overlap": {"clipped": clipped, "poor_share": np.average(poor, weights=weights)}}
+        needed = slice(1 if self.treated_only else 2)  # The treated need only untreated peers.
+        m, shares = self.propensities[needed], np.average(self.arms[needed], 1, weights)
+        poor = (m < np.maximum(min(self.trim, EXTREME), shares / THIN)[:, None]).any(axis=0)
+        share = np.average(poor, weights=weights * (self.arms[1] if self.treated_only else 1))
+        clipped = int(np.sum((m < self.trim).any(axis=0)))
+        return {"overlap": {"clipped": clipped, "poor_share": share}}
 
-    def propensities(self, column: str) -> Propensities:
-        m = np.clip(self.propensity, 0, 1)
-        zeros, ones = (np.histogram(m[self.arm == at], 25, (0, 1))[0].tolist() for at in (0, 1))
+    def histograms(self, column: str) -> Propensities:
+        m = np.clip(self.propensities[1], 0, 1)
+        zeros, ones = (np.histogram(m[self.arms[1] == at], 25, (0, 1))[0].tolist() for at in (0, 1))
         return Propensities(column=column, least=m.min(), greatest=m.max(), zeros=zeros, ones=ones)
+
+
+def clipped(propensities: Matrix, trim: float, treated_only: bool) -> Matrix:
+    """For the effect on the treated, a low propensity of treatment is in no denominator."""
+    least = max(trim, 1e-12)
+    return np.clip(propensities, [[least], [1e-12 if treated_only else least]], 1 - least)

@@ -1,0 +1,84 @@
+"""Slopes by level: those that a spec asks for, and those that a large category needs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from linearmodels.iv import IV2SLS
+
+import ivstack
+from benchmarks.designs import instrumented
+from benchmarks.grouped_designs import group_slopes, unit_trends
+from ivstack_schemas.problem import ProblemError
+from tests.support import OLS, QUICK, draws, miss, row
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "x + C(unit):year | unit + year",
+        "x | unit[year] + year",
+        "x | unit + unit[[year]] + year",
+        "x + C(unit)*year | year",
+    ],
+)
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_absorbed_trends_equal_their_dummies(right, weights):
+    frame = unit_trends(np.random.default_rng(0))[0].assign(w=1 + np.arange(600) % 7)
+    units, years = (pd.get_dummies(frame[n], prefix=n, dtype=float) for n in ("unit", "year"))
+    trends = units.mul(frame.year - 2006, axis=0).add_suffix(" trend")
+    exogenous = pd.concat([frame.x, units, years.iloc[:, 1:], trends.iloc[:, 1:]], axis=1)
+    model = IV2SLS(frame.y, exogenous, frame.d, frame.z, weights=weights and frame.w)
+    peer = model.fit(cov_type="clustered", clusters=frame.unit)
+    spec = {"cluster": "unit", "weights": weights, "learners": OLS}
+    result = ivstack.estimate(frame, formula=f"y ~ {right} | d ~ z", **spec)
+    assert row(result, "2sls").estimate == pytest.approx(peer.params.d, rel=1e-8)
+    # As in fixest, K counts d, x, the 12 years and all 50 slopes, but not the nested intercepts.
+    factor = 50 / 49 * 599 / (600 - 64)
+    assert row(result, "2sls").std_error == pytest.approx(peer.std_errors.d * factor**0.5, rel=1e-6)
+    assert ivstack.estimate(frame, result.spec).headline == result.headline
+
+
+def test_the_learners_do_not_lose_trends():
+    results = draws("unit_trends", learners=QUICK)
+    assert max(miss(results, "stacking"), miss(results, "balanced")) < 3
+
+
+def test_a_constraint_binds_a_slope():
+    frame = unit_trends(np.random.default_rng(0))[0]
+    with pytest.raises(ProblemError, match="made from both"):
+        ivstack.estimate(
+            frame, formula="y ~ x | unit[x] | d ~ z", forbidden_interactions=[["unit", "x"]]
+        )
+
+
+@pytest.mark.parametrize(
+    ("levels", "size", "spec"),
+    [(50, 100, {}), (51, 100, {}), (400, 8, {}), (51, 30, {"cluster": "group"})],
+)
+def test_a_listed_category_interacts_whether_or_not_it_is_absorbed(levels, size, spec):
+    frame, spec = group_slopes(np.random.default_rng(1), levels, size, **spec)
+    result = ivstack.estimate(frame, spec, learners=QUICK)
+    assert bool(result.fixed_effects) == (levels > 50)
+    assert miss([result], "balanced") < 3 < miss([result], "2sls")
+    apart = ivstack.estimate(frame, spec, learners=QUICK, forbidden_interactions=[["x", "group"]])
+    assert miss([apart], "balanced") > 10
+
+
+def test_a_set_of_dummies_interacts_like_its_category():
+    frame, spec = group_slopes(np.random.default_rng(1), 60, 30)
+    dummies = pd.get_dummies(frame.group, prefix="in", drop_first=True)
+    spec |= {"controls": ["x", *dummies], "categorical": [], "learners": QUICK}
+    assert miss([ivstack.estimate(frame.join(dummies), spec)], "balanced") < 3
+
+
+@pytest.mark.parametrize(("rows", "levels"), [(1300, 13), (1299, 13), (3000, 30), (3000, 150)])
+def test_an_instrument_that_is_a_category_times_a_control_collapses(rows, levels):
+    random, group = np.random.default_rng(0), np.arange(rows) % levels
+    x, other = random.normal(size=(2, rows))
+    columns = {"x": x, "group": group, "other": other}
+    frame, spec = instrumented(random, random.normal(size=levels)[group] * x, x, columns)
+    spec |= {"controls": list(columns), "categorical": "group", "learners": OLS}
+    verdict = ivstack.estimate(frame, spec).verdict
+    assert (verdict.status, verdict.culprits) == ("collapsed", ["x", "group"])
+    cured = {"forbidden_interactions": verdict.suggested_forbidden_interactions}
+    assert ivstack.estimate(frame, spec | cured).verdict.status == "identified"

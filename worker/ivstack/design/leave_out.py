@@ -1,0 +1,55 @@
+"""The moments of the rows LIML and UJIVE. A categorical instrument is absorbed like a fixed
+effect, so that thousands of judges need no dummies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ivstack.balancing.basis import Basis
+from ivstack.balancing.terms import Shapes, Terms
+from ivstack.data.cells import Cells
+from ivstack.data.sample import Sample
+from ivstack.design.linear import Linear
+from ivstack.inference.many_instruments import Fit, echoes, liml, ujive
+from ivstack.inference.moments import Moments
+from ivstack.learners.points import Points
+from ivstack.numerics.arrays import Matrix, whitener
+from ivstack.numerics.grouping import Grouping
+from ivstack.numerics.leverage import leverage
+from ivstack_schemas.spec import Spec
+
+
+def leave_out_moments(
+    sample: Sample, spec: Spec, cells: Cells, linear: Linear
+) -> tuple[Moments, Moments]:
+    values, weights, roots = sample.values, sample.weights, np.sqrt(sample.weights)
+    targets = np.array([values[name] for name in (spec.outcome, *spec.treatments)])
+    numbers = [values[name] for name in spec.instruments if name not in sample.levels]
+    judges = [
+        Grouping(n, values[n].astype(np.intp)) for n in spec.instruments if n in sample.levels
+    ]
+
+    def fit(own: Linear, effects: Sequence[Grouping], more: Sequence[Matrix]) -> Fit:
+        terms = Terms(Shapes(cells.controls), [])
+        fitting = Basis(terms, own.conditioner, cells, weights, effects).fitting
+        left, rest = np.split(fitting.left(np.vstack([targets, *more])), [len(targets)])
+        rest = whitener(rest @ rest.T).T @ rest
+        found = fitting.hat(rest).diagonal() + (leverage(effects, weights) if effects else 0)
+        return Fit(left - left @ rest.T @ rest, found)
+
+    every = [*sample.fixed_effects, *judges]
+    wider = Linear(cells.controls, Points(cells.cell, weights, every)) if judges else linear
+    short, long = fit(linear, sample.fixed_effects, []), fit(wider, every, numbers)
+    (y, *_), d, fits = short.left, short.left[1:], ujive(short, long)
+    # UJIVE's estimate is from the columns themselves, and its errors from their residuals.
+    ours, theirs = (
+        np.linalg.lstsq(fits @ each[1:].T, fits @ each[0])[0]
+        for each in (short.left, targets * roots)
+    )
+    echo = echoes(d, long.left[1:] ** 2 @ np.maximum(long.leverage - short.leverage, 0)) / roots
+    plain = Moments(y / roots, d / roots, (d - long.left[1:]) / roots, intercept=False)
+    return (
+        replace(plain, instruments=liml(short, long) / roots, adjusted=plain),
+        Moments((y + (theirs - ours) @ d) / roots, d / roots, fits / roots, False, echoes=echo),
+    )

@@ -1,0 +1,79 @@
+"""The dummies that a spec implies: one for each level of a categorical treatment, and one for each
+way in which controls are missing. The resolved spec holds them as derived columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ivstack.data.columns import as_codes, as_labels
+from ivstack.data.naming import unused
+from ivstack.data.selection import Selection
+from ivstack.language.derived import Derived
+from ivstack.language.syntax import quote
+from ivstack.numerics.arrays import Index
+from ivstack_schemas.problem import ProblemError, quoted
+from ivstack_schemas.spec import MAX_TREATMENTS, Spec
+
+
+def with_dummies(spec: Spec, derived: Derived, chosen: Selection) -> Spec | None:
+    """None if the spec has them all."""
+    made: dict[str, str] = {}
+
+    def define(name: str, expression: str) -> str:
+        made[name := unused(name[:490], [*derived.names, *made])] = expression
+        return name
+
+    treatments = []
+    for name in spec.treatments:
+        if name not in chosen.typed.categories:
+            treatments.append(name)
+            continue
+        for level in _later_levels(name, chosen, MAX_TREATMENTS + 2 - len(spec.treatments)):
+            test = quote(name, "`") + " == " + quote(level, '"')
+            treatments.append(define(f"{name}={level}", test))
+    gaps = [define(f"{n} missing", f"isna({quote(n, '`')})") for n in _unmarked(spec, chosen)]
+    update = {
+        "treatments": treatments,
+        "controls": spec.controls + gaps,
+        "derived": spec.derived | made,
+        "categorical": [name for name in spec.categorical if name not in spec.treatments],
+    }
+    return spec.model_copy(update=update) if made else None
+
+
+def _later_levels(name: str, chosen: Selection, most: int) -> list[str]:
+    levels = as_codes(chosen.typed.labels[name], chosen.columns[name].is_date)[1]
+    if len(levels) == 1:
+        raise ProblemError("constant_column", f"Column '{name}' is constant in the rows used.")
+    if len(levels) > most:
+        raise ProblemError(
+            "limit_exceeded",
+            f"The treatment '{name}' is a category with {len(levels):,} levels, and a job can have "
+            f"{MAX_TREATMENTS} effects. Merge some levels, or write I({name}) for one slope.",
+            field="treatments",
+        )
+    return levels[1:]
+
+
+def _unmarked(spec: Spec, chosen: Selection) -> Iterator[str]:
+    """The controls that are missing in rows which no other control marks."""
+    if spec.missing_controls == "keep":
+        numbers = (chosen.typed.numbers.get(name) for name in spec.controls)
+        ones = ((c == 1).to_numpy(bool) for c in numbers if c is not None and c.isin([0, 1]).all())
+        marked = {np.packbits(each).tobytes() for each in ones}
+        for name in spec.controls:
+            gap = chosen.columns[name].values.isna().to_numpy()[chosen.rows]
+            if gap.any() and not gap.all() and (key := np.packbits(gap).tobytes()) not in marked:
+                marked.add(key)
+                yield name
+
+
+def baselines(spec: Spec, derived: Derived, rows: Index) -> Iterator[str]:
+    """The level with which the dummies of a treatment's other levels are compared."""
+    for name in sorted(derived.origins(spec.treatments) - {*spec.treatments}):
+        if own := [each for each in spec.treatments if each.startswith(f"{name}=")]:
+            columns = derived.read([name, *own])[0]
+            rest = rows[np.all([columns[each].values.iloc[rows] == 0 for each in own], axis=0)]
+            labels = as_labels(columns[name], name in spec.case_sensitive).iloc[rest]
+            first = as_codes(labels.dropna(), columns[name].is_date)[1][:5]
+            yield f"'{name}' is a category, and each effect is against its level {quoted(first)}."

@@ -1,0 +1,120 @@
+"""The partially linear IV model (Chernozhukov et al. 2018, section 4.2).
+
+    Y = θ'D + g(X) + ε,    E[ε | Z, X] = 0
+
+Its moment is (Z − E[Z|X]) · (Y − E[Y|X] − θ'(D − E[D|X])). A category with too many levels for
+dummies, such as the judge, enters Z as a leniency.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from ivstack.balancing import regression
+from ivstack.balancing.basis import Basis
+from ivstack.balancing.search import Confounded
+from ivstack.inference.moments import Moments
+from ivstack.models.base import Columns, Model, Nuisance, Roles, Wording
+from ivstack.models.pliv.leniency import leniency, level_means
+from ivstack.numerics.arrays import Rows, Vector
+from ivstack.thresholds import FEW_LEVELS, MOST_DUMMIES
+from ivstack_schemas.result import Estimate
+
+
+class PartiallyLinear(Model):
+    wording = Wording("partially linear IV")
+
+    @cached_property
+    def judges(self) -> list[str]:
+        """The instruments that enter as a leniency."""
+        levels, many = self.sample.levels, super().instrument_terms() > MOST_DUMMIES
+        return [n for n in self.spec.instruments if many and len(levels.get(n, [])) > FEW_LEVELS]
+
+    def plain(self, roles: Roles) -> tuple[str, ...]:
+        return tuple(name for name in roles.instruments if name not in self.judges)
+
+    def _pairs(self, roles: Roles) -> list[tuple[str, str]]:
+        """The judge and the treatment of each leniency."""
+        return list(product((n for n in roles.instruments if n in self.judges), roles.treatments))
+
+    def leniencies(self, roles: Roles) -> tuple[str, ...]:
+        return tuple(_LENIENCY(*pair) for pair in self._pairs(roles))
+
+    def _used(self, roles: Roles) -> Roles:
+        return replace(roles, instruments=self.plain(roles) + self.leniencies(roles))
+
+    def nuisances(self, roles: Roles) -> dict[str, Nuisance]:
+        means = [
+            Nuisance("outcome", roles.outcome, roles.controls),
+            *(Nuisance("treatment", name, roles.controls) for name in roles.treatments),
+            *(Nuisance("instrument", z, roles.controls) for z in self._used(roles).instruments),
+        ]
+        return {mean.target: mean for mean in means}
+
+    def moments(self, roles: Roles, values: Columns, residuals: Columns) -> Moments:
+        return self.echoed(self._used(roles).regression(residuals), roles, values, residuals)
+
+    def echoed(self, moments: Moments, roles: Roles, values: Columns, left: Columns) -> Moments:
+        """With the echoes of the leniencies, which are its last instruments."""
+        if not (pairs := self._pairs(roles)):
+            return moments
+        echoes = np.zeros_like(moments.instruments)
+        for at, (judge, name) in enumerate(pairs, -len(pairs)):
+            noise = np.linalg.norm(values[_NOISE(judge, name)])
+            echoes[at] = left[name] * noise / np.linalg.norm(left[name])
+        return replace(moments, echoes=echoes)
+
+    def confounded(self, roles: Roles, values: Columns) -> Confounded:
+        return super().confounded(self._used(roles), values)
+
+    def balanced(
+        self, basis: Basis, rows: Rows, roles: Roles, values: Columns, residuals: Columns
+    ) -> Moments:
+        stack = self.moments(roles, values, residuals).take(rows)
+        return regression.balanced(basis, self._used(roles).regression(values).take(rows), stack)
+
+    def instrument_terms(self) -> int:
+        dummies = sum(len(self.sample.levels[name]) - 1 for name in self.judges)
+        return super().instrument_terms() - dummies + len(self.judges) * len(self.spec.treatments)
+
+    def instrument_columns(self) -> tuple[Columns, Columns]:
+        plain = self.sample.dummy_columns(
+            [n for n in self.spec.instruments if n not in self.judges]
+        )
+        return (plain | self.summaries(self.judges), {}) if self.judges else ({}, plain)
+
+    def summaries(self, names: Sequence[str]) -> dict[str, Vector]:
+        """One column for each. That of a category is the treatment's mean in each level."""
+        sample, treatment = self.sample, self.sample.values[self.spec.treatments[0]]
+        return {
+            n: level_means(sample, n, treatment) if n in sample.levels else sample.values[n]
+            for n in names
+        }
+
+    def instruments(self, linear: Sequence[str] | None) -> Sequence[str]:
+        plain = [name for name in self.spec.instruments if name not in self.judges]
+        return [*self.sample.dummies(plain), *self.judges] if linear is None else linear
+
+    def made_columns(self, residuals: Columns) -> Columns:
+        made: dict[str, Vector] = {}
+        for judge, name in product(self.judges, self.spec.treatments):
+            found = leniency(self.sample, judge, residuals[name], self.spec.seed)
+            made[_LENIENCY(judge, name)], made[_NOISE(judge, name)] = found
+        return made
+
+    def instrument_names(self, roles: Roles) -> tuple[str, ...]:
+        return self._used(roles).instruments
+
+    def cautions(self, headline: Sequence[Estimate]) -> Iterator[str]:
+        for name in self.judges:
+            yield (
+                f"The {len(self.sample.levels[name]):,} levels of '{name}' entered as a leniency: "
+                "the treatment's mean among other rows of the same level."
+            )
+
+
+_LENIENCY, _NOISE = "{} leniency for {}".format, "{} noise for {}".format
+MODEL = PartiallyLinear
