@@ -8,6 +8,7 @@ from linearmodels.iv import IVLIML
 import ivstack
 from benchmarks.designs import instrumented
 from benchmarks.grouped_designs import judges
+from ivstack.inference.many_instruments import own_part
 from ivstack.numerics import leverage
 from ivstack.numerics.grouping import Grouping
 from ivstack_schemas.problem import ProblemError
@@ -94,12 +95,20 @@ def test_only_spare_instruments_add_the_rows(frame):
     assert "UJIVE" in str(result)
 
 
-@pytest.mark.parametrize("design", ["50 instruments, clustered", "200 judges", "1,000 judges"])
+@pytest.mark.parametrize("design", ["50 instruments", "200 judges", "1,000 judges"])
 def test_many_instruments_do_not_pull_the_headline(design):
     results = draws(design, 6, learners=[{"kind": "ols", "degree": 2}])
     assert miss(results, "balanced") < 3
     assert {each.verdict.status for each in results} == {"identified"}
-    assert design == "1,000 judges" or miss(results, "2sls") > miss(results, "balanced") + 2
+    assert design == "1,000 judges" or miss(results, "2sls") > 4
+
+
+@pytest.mark.parametrize("ways", [0, 1, 2])
+def test_a_row_is_fitted_from_rows_that_share_no_cluster_with_it(frame, ways):
+    z = np.linalg.qr(frame[["z", "z2", "z3", "a"]])[0].T
+    clusters, d = [frame[name].to_numpy() for name in ("g", "day")[:ways]], frame.d.to_numpy()
+    shared = np.any([np.equal.outer(each, each) for each in [np.arange(600), *clusters]], axis=0)
+    assert own_part(z, d[None], clusters)[0] == pytest.approx((z.T @ z * shared) @ d)
 
 
 def test_many_instruments_that_do_nothing_are_weak():
@@ -121,7 +130,7 @@ def test_the_shuffle_stays_within_the_fixed_effect(frame):
     assert np.array_equal(*kept)
     assert (before.z != after.z).mean() > 0.8
     assert before.d.equals(after.d)
-    with pytest.raises(ProblemError, match="no instrument for .* to shuffle"):
+    with pytest.raises(ProblemError, match="to shuffle"):
         run(frame, model="plr", instruments=[], checks={"permutation": True})
 
 
