@@ -101,7 +101,7 @@ def _one_draw(design: str, changes: dict[str, Any], seed: int) -> dict[str, Any]
         if len(headline.first_stage.coefficients) > 1:
             test = headline.overidentification
             found |= {"J given": bool(test), "J rejects": bool(test and test.p_value < 0.05)}
-    for row in result.estimates:
+    for row in (each for each in result.estimates if each.treatment == headline.treatment):
         found[f"{row.estimator} covers"] = covers([row.confidence_interval])
         found[f"{row.estimator} poor"] = row.poor_fit
         found[f"{row.estimator} covers if not"] = (

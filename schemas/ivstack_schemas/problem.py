@@ -31,6 +31,7 @@ Code = Literal[
     "limit_exceeded",
     "no_residuals",
     "no_result",
+    "not_converged",
     "not_found",
     "out_of_memory",
     "sheet_needed",

@@ -13,7 +13,7 @@ from ivstack_schemas.spec import Preset, Spec
 
 JobStatus = Literal["queued", "running", "succeeded", "failed", "canceled"]
 ACTIVE = ("queued", "running")
-RULES = 2
+RULES = 3
 Item = TypeVar("Item")
 
 
@@ -25,6 +25,12 @@ class ColumnFacts(BaseModel):
     )
     assumption: str | None = Field(None, description="What was assumed about its missing values.")
     fault: str | None = Field(None, description="Why a job cannot use it as numbers.")
+    levels: list[str] | None = Field(
+        None,
+        description="If it was saved as a category: its levels in order, unless they are many.",
+    )
+    logical: bool = Field(False, description="Whether it held true and false, or yes and no.")
+    value_labels: dict[str, str] = Field({}, description="The words for its numbers.")
 
 
 class ColumnSummary(ColumnFacts):

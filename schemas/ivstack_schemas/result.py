@@ -199,9 +199,14 @@ class LeastSquares(BaseModel):
 
 class Level(BaseModel):
     value: Value
+    label: str | None = Field(None, description="The file's word for that value.")
     rows: int
     clusters: int | None
     estimates: list[Estimate]
+
+    @property
+    def name(self) -> str:
+        return self.label or str(self.value)
 
 
 class Groups(BaseModel):

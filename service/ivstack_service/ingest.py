@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from pkgutil import iter_modules
@@ -10,7 +11,7 @@ from ivstack.data.parquet import write
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import ColumnSummary, Reading
 from ivstack_service import readers
-from ivstack_service.isolation import isolated
+from ivstack_service.isolation import Apart
 from ivstack_worker.settings import Settings
 
 MODULES = [__name__, *(m.name for m in iter_modules(readers.__path__, f"{readers.__name__}."))]
@@ -38,7 +39,9 @@ def convert(
         "unreadable_file",
         f"Reading '{filename}' crashed or ran out of memory. It may be damaged: save it again.",
     )
-    return isolated(partial(_convert, upload, parquet, filename, reading, settings), watch, crash)
+    work = partial(_convert, upload, parquet, filename, reading, settings)
+    with closing(Apart()) as process:
+        return process.run(work, watch, crash)
 
 
 def _convert(

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +16,8 @@ from ivstack_schemas.problem import ProblemError
 from ivstack_worker.faults import disk_full, explain, is_disk_full
 
 Value = TypeVar("Value")
+Watch = Callable[[float, int], None]
+"""It is given the seconds and the bytes used so far, and stops the work by raising."""
 _PROCESSES = multiprocessing.get_context("forkserver")
 
 
@@ -26,38 +29,54 @@ def warm_up(modules: list[str]) -> None:
     process.join()
 
 
-def isolated(
-    work: Callable[[], Value], watch: Callable[[float, int], None], crash: ProblemError
-) -> Value:
-    """`watch` is given the seconds and the bytes used so far, and stops the work by raising."""
-    answers, sender = _PROCESSES.Pipe(duplex=False)
-    process = _PROCESSES.Process(target=_answer, args=(sender, work), daemon=True)
-    process.start()
-    sender.close()
-    started = time.monotonic()
-    try:
-        while not answers.poll(0.05):
-            with suppress(psutil.NoSuchProcess):
-                watch(time.monotonic() - started, psutil.Process(process.pid).memory_info().rss)
-        answer = answers.recv()
-    except EOFError:
-        raise crash from None
-    finally:
-        process.kill()
-        process.join()
-        answers.close()
-    if isinstance(answer, ProblemError):
-        raise answer
-    return answer
+class Apart:
+    """A process that does one piece of work after another, until one of them is stopped."""
+
+    def __init__(self) -> None:
+        self._pipe, theirs = _PROCESSES.Pipe()
+        self._process = _PROCESSES.Process(target=_serve, args=(theirs,), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def run(self, work: Callable[[], Value], watch: Watch, crash: ProblemError) -> Value:
+        started = time.monotonic()
+        try:
+            self._pipe.send(work)
+            while not self._pipe.poll(0.02):
+                watch(time.monotonic() - started, self.memory)
+            answer = self._pipe.recv()
+        except BaseException as error:
+            self.close()
+            raise crash if isinstance(error, EOFError | OSError) else error from None
+        if isinstance(answer, ProblemError):
+            raise answer
+        return answer
+
+    @property
+    def memory(self) -> int:
+        """In bytes. It is zero once the process has ended."""
+        with suppress(psutil.NoSuchProcess):
+            return 0 if self._pipe.closed else psutil.Process(self._process.pid).memory_info().rss
+        return 0
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
 
 
-def _answer(sender: Connection, work: Callable[[], object]) -> None:
+def _serve(pipe: Connection) -> None:
     os.nice(5)
-    try:
-        sender.send(work())
-    except Exception as error:  # Unhandled, its message would be printed, and it may quote data.
-        if is_disk_full(error):
-            sender.send(disk_full())
-        elif isinstance(error, RedisError | ProblemError):
-            sender.send(error if isinstance(error, ProblemError) else explain(error, None))
-        sender.close()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The API ends it, after its own requests.
+    while True:
+        try:
+            pipe.send(pipe.recv()())
+        except (
+            Exception
+        ) as error:  # Unhandled, its message would be printed, and it may quote data.
+            if is_disk_full(error):
+                pipe.send(disk_full())
+            elif isinstance(error, RedisError | ProblemError):
+                pipe.send(error if isinstance(error, ProblemError) else explain(error, None))
+            else:
+                return

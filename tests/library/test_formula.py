@@ -105,7 +105,7 @@ def test_with_no_instrument_the_treatments_may_be_named(frame):
 @pytest.mark.parametrize(
     ("formula", "fields", "words"),
     [
-        ("y ~ a + (b + c)^2 | d ~ z", {}, "Write a power as"),
+        ("y ~ a + b^c | d ~ z", {}, "Write a power as"),
         ("y ~ a - 1 | d ~ z", {}, "(y ~ a - ▸1 | d ~ z): The intercept"),
         ("y - d2 ~ a | d ~ z", {}, "To subtract"),
         ("y + d2 ~ a | d ~ z", {}, "one outcome"),

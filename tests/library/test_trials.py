@@ -94,7 +94,7 @@ def test_the_levels_of_a_treatment_are_its_dummies():
         run(frame, treatments="arm")
     with pytest.raises(ProblemError, match="with two values"):
         run(frame, treatments="arm", model="att", instruments=[])
-    with pytest.raises(ProblemError, match=r"40 levels.*I\(g\)"):
+    with pytest.raises(ProblemError, match=r"40 levels.*I\(1 \* g\)"):
         run(frame, treatments="g", categorical="g")
 
 

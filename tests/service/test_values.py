@@ -75,7 +75,10 @@ WRITERS = {
     "a.sav": lambda f, p: pyreadstat.write_sav(blanked(f), p),
     "a.xpt": lambda f, p: pyreadstat.write_xport(blanked(f), p),
     "a.rds": lambda f, p: rdata.write_rds(
-        p, spelt(f, "%Y-%m-%d").astype(dict.fromkeys(["id", "code", "owns", "day"], "category"))
+        p,
+        spelt(f, "%Y-%m-%d").astype(
+            dict.fromkeys(["id", "code", "owns"], "category") | {"day": object}
+        ),
     ),
 }
 

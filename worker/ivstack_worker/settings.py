@@ -38,5 +38,7 @@ class Settings(Limits):
     max_key_bytes: ByteSize | None = None
     max_parse_seconds: PositiveFloat = 600
     max_parse_bytes: ByteSize = ByteSize(12 * GIB)
+    max_check_seconds: PositiveFloat = 10
+    max_check_bytes: ByteSize = ByteSize(400_000_000)
     max_fit_seconds: PositiveFloat = 3_600
     max_fit_bytes: ByteSize = ByteSize(8 * GIB)

@@ -14,6 +14,7 @@ from ivstack_schemas.resources import Job, JobSummary, Page
 from ivstack_schemas.spec import Spec
 from ivstack_service.api.context import After, Owner, PageSize, Service, TheService
 from ivstack_service.api.submission import find_data, submit
+from ivstack_service.checking import SMALL
 from ivstack_worker.logs import log
 
 MAX_WAIT = 60
@@ -38,9 +39,9 @@ async def create_job(
     ] = None,
 ) -> Job:
     """Queue a job. All that can be checked without fitting is checked now."""
-    dataset, large = await run_in_threadpool(find_data, service.store, owner, spec)
-    work = partial(submit, service, owner, spec, idempotency_key, dataset, large)
-    id = await service.in_lane("large check" if large else "check", request, work)
+    dataset, values = await run_in_threadpool(find_data, service.store, owner, spec)
+    work = partial(submit, service, owner, spec, idempotency_key, dataset, values)
+    id = await service.in_lane("large check" if values > SMALL else "check", request, work)
     response.headers["Location"] = f"/jobs/{id}"
     job = await run_in_threadpool(service.store.jobs.get, owner, id)
     with suppress(RedisError):  # The job is safe, so its id must reach the client.

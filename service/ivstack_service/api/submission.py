@@ -16,7 +16,7 @@ from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import ColumnSummary, Dataset
 from ivstack_schemas.spec import Spec
 from ivstack_service.api.context import Service
-from ivstack_service.checking import Checked, check, check_apart, is_large, stored_table
+from ivstack_service.checking import Checked, check, check_apart, stored_table, values_of
 from ivstack_worker.dispatch import wake_workers
 from ivstack_worker.logs import log
 from ivstack_worker.store import Store
@@ -24,12 +24,12 @@ from ivstack_worker.store.datasets import not_found
 from ivstack_worker.store.jobs import Source
 
 
-def find_data(store: Store, owner: str, spec: Spec) -> tuple[Dataset | None, bool]:
-    """The stored data set, if there is one, and whether the job's data are large."""
+def find_data(store: Store, owner: str, spec: Spec) -> tuple[Dataset | None, int]:
+    """The stored data set, if there is one, and the number of values that the job may need."""
     if spec.data:
-        return None, is_large(spec, max(map(len, spec.data.values())), len(spec.data))
+        return None, values_of(spec, max(map(len, spec.data.values())), len(spec.data))
     dataset = store.datasets.find(owner, str(spec.dataset_id))
-    return dataset, dataset is not None and is_large(spec, dataset.rows, len(dataset.columns))
+    return dataset, values_of(spec, dataset.rows, len(dataset.columns)) if dataset else 0
 
 
 def submit(
@@ -38,7 +38,7 @@ def submit(
     spec: Spec,
     idempotency_key: str | None,
     dataset: Dataset | None,
-    large: bool,
+    values: int,
     require_wanted: Callable[[], None],
 ) -> str:
     """The id of the new job, or of the one that this key has already made."""
@@ -51,14 +51,13 @@ def submit(
 
     def checked(load: Callable[[], Table], columns: list[ColumnSummary]) -> Checked:
         work = partial(check, load, columns, spec.model_copy(update={"data": None}), store.settings)
-        return check_apart(work, store.settings, require_wanted) if large else work()
+        return check_apart(work, values, store.settings, require_wanted)
 
     if spec.data is None:
         source: Source = "bundled" if spec.dataset_id == census.ID else "uploaded"
         if dataset is None:
             raise _no_data(spec)
-        load = partial(stored_table, settings=store.settings) if large else store.datasets.table
-        resolved, size = checked(partial(load, dataset), dataset.columns)
+        resolved, size = checked(partial(stored_table, dataset, store.settings), dataset.columns)
     else:
         source, (resolved, size) = "inline", _on_inline_data(store, owner, spec, checked)
     filename = dataset.filename if dataset else ""
@@ -78,7 +77,7 @@ def submit(
         raise
     if id is None:  # The key has been used, perhaps by a concurrent retry.
         again = partial(
-            submit, service, owner, spec, idempotency_key, dataset, large, require_wanted
+            submit, service, owner, spec, idempotency_key, dataset, values, require_wanted
         )
         return earlier[0] if earlier else again()
     wake_workers(store, service.celery)

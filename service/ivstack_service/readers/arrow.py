@@ -25,12 +25,17 @@ def read_feather(source: Upload) -> Found:
 
 def _from_arrow(table: pa.Table) -> Found:
     """Of an index that pandas saved, the levels with names are columns."""
+    saved = table.schema.pandas_metadata or {}
+    # Parquet keeps a category of numbers or dates as plain ones.
+    categories = [
+        c.get("field_name") for c in saved.get("columns", []) if c["pandas_type"] == "categorical"
+    ]
     columns = [
-        _column(name, array)
+        _column(name, array, name in categories)
         for name, array in zip(table.column_names, table.columns, strict=True)
         if not name.startswith("__index_level_")
     ]
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
+    for index in saved.get("index_columns", []):
         if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
             steps = range(index["start"], index["stop"], index["step"])
             if len(steps) == len(table):
@@ -38,11 +43,12 @@ def _from_arrow(table: pa.Table) -> Found:
     return Found(columns)
 
 
-def _column(name: str, array: pa.ChunkedArray) -> Column:
+def _column(name: str, array: pa.ChunkedArray, is_category: bool) -> Column:
     if pa.types.is_nested(getattr(array.type, "storage_type", array.type)):
         return unusable(name, len(array))
     try:
         array.validate(full=True)
-        return Column(to_series(array).rename(name))
+        values = to_series(array).rename(name)
+        return Column(values.astype("category") if is_category else values)
     except (pa.ArrowException, ValueError, OverflowError):  # Such as text that is not UTF-8.
         return unusable(name, len(array))

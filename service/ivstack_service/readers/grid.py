@@ -88,6 +88,10 @@ def _column(
 ) -> Column:
     """A column that fails to be numbers stays text, which will do for labels."""
     kind = "empty" if typed is None else pd.api.types.infer_dtype(typed)
+    if typed is not None and kind.startswith("timedelta"):
+        stray = numerals.text.notna()
+        fault = stray.any() and cell_problem(text, stray, "which is not a duration like the others")
+        return Column(text, ColumnFacts(fault=fault)) if fault else Column(typed.rename(text.name))
     if kind not in ("empty", "integer", "floating", "mixed-integer-float"):
         return Column(text)  # Dates and truth values, whose text is exact.
     if not numerals.is_numeric and (typed is None or typed.count() < numerals.text.count()):

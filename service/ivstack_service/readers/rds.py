@@ -7,6 +7,7 @@ by its index, and gives up on the whole frame for one odd column.
 import warnings
 from functools import cache
 from typing import Any
+from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,6 @@ _ALTREP = {
     b"wrap_list": DEFAULT_ALTREP_MAP[b"wrap_real"],
 }
 _ATOMIC = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL, RObjectType.STR)
-_PER_DAY = {"Date": 1, "POSIXct": 86_400}
 
 
 def read(source: Upload) -> Found:
@@ -81,14 +81,20 @@ def _column(name: str, vector: RObject, rows: int) -> Column:
         return unusable(name, rows, label)
     values, facts = _values(vector).rename(name), ColumnFacts(label=label)
     if "factor" in classes:
-        values = values.map(dict(enumerate(_get(vector, "levels"), 1))).astype("category")
+        levels = pd.Series(_get(vector, "levels"), dtype=object)
+        order = pd.CategoricalDtype(levels.dropna().unique())
+        values = (values - 1).map(levels).astype(order)
+    elif vector.info.type == RObjectType.LGL:
+        values = values.astype("boolean")
     elif "integer64" in classes:
         whole = np.asarray(vector.value).view(np.int64)
         values = pd.Series(whole, dtype="Int64", name=name).mask(whole == np.iinfo(np.int64).min)
     elif "difftime" in classes:
         facts = ColumnFacts(label=label, coding=f"a duration, in {''.join(_get(vector, 'units'))}")
-    for units in (_PER_DAY[each] for each in classes if each in _PER_DAY):
-        return Column(values / units, ColumnFacts(label=label, type="date"))
+    elif "Date" in classes:
+        return Column(values, ColumnFacts(label=label, type="date"))
+    elif "POSIXct" in classes:
+        return _time_stamps(values, [*_get(vector, "tzone"), ""][0], facts)
     if codes := _get(vector, "na_values"):  # As haven keeps those of an SPSS file.
         values = values.mask(values.isin(codes))
     if span := _get(vector, "na_range"):
@@ -96,3 +102,11 @@ def _column(name: str, vector: RObject, rows: int) -> Column:
     labels = _pairs(vector.attributes).get("labels")
     words = dict(zip(_get(vector, "labels"), _get(labels, "names"), strict=False)) if labels else {}
     return with_value_labels(Column(values, facts), words)
+
+
+def _time_stamps(seconds: pd.Series, zone: str, facts: ColumnFacts) -> Column:
+    moments = pd.to_datetime(seconds * 1e6, unit="us", utc=True, errors="coerce")
+    if zone in available_timezones():
+        return Column(moments.dt.tz_convert(zone), facts)
+    assumption = "the file names no known time zone, so its dates are those of UTC"
+    return Column(moments, facts.model_copy(update={"assumption": assumption}))

@@ -10,18 +10,28 @@ import pandas as pd
 import pyreadstat
 
 from ivstack.data.table import Column
-from ivstack.data.tidying import with_value_labels
+from ivstack.data.tidying import DURATION, with_value_labels
 from ivstack_schemas.resources import ColumnFacts
 from ivstack_service.readers.source import Found, Upload, text
 
-Calendar = Mapping[str, tuple[int, int]]
-"""For each kind of display format: its units in a day, and the days from its origin to 1970."""
+Calendar = Mapping[str, tuple[int, int | None]]
+"""For each kind of display format: its units in a day, and the days from its origin to 1970. A
+duration has no origin."""
 
 _STATA: Calendar = {r"%-?t?d.*": (1, 3653), r"%-?t[cC].*": (86_400_000, 3653)}
-_SPSS: Calendar = {r"([AEJS]?DATE|DATETIME|YMDHMS)[\d.]*": (86_400, 141_428)}
+_SPSS: Calendar = {
+    r"([AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR)[\d.]*": (86_400, 141_428),
+    r"[DM]?TIME[\d.]*": (86_400, None),
+}
 _SAS: Calendar = {
-    r"(DATE|(DDMMYY|MMDDYY|YYMMDD)[BCDNPS]?|(WEEK|WORD)DAT[EX]|([EB]|IS)8601DA)[\d.]*": (1, 3653),
-    r"(DATETIME|DATEAMPM|([EB]|IS)8601DT)[\d.]*": (86_400, 3653),
+    r"(DATETIME|DATEAMPM|MDYAMPM|DT[A-Z]+|NLDATM[A-Z]*|EURDFDT|([EB]|IS)8601(D[TNXZ]|LX))[\d.]*": (
+        86_400,
+        3653,
+    ),
+    r"(DATE|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|(WEEK|WORD)DAT[EX]|([EB]|IS)8601DA"
+    r"|MONYY|YYMON|YEAR|QTRR?|MONTH|DAY|(MON|DOW)NAME|WEEK(DAY|[UVW])|JUL(IAN|DAY)|NLDATE[A-Z]*"
+    r"|EURDF[A-Z]+)[\d.]*": (1, 3653),
+    r"(TIME|TIMEAMPM|HHMM|HOUR|MMSS|NLTIM[A-Z]+|([EB]|IS)8601(T[MXZ]|LZ))[\d.]*": (86_400, None),
 }
 
 
@@ -47,7 +57,8 @@ def _column(values: pd.Series, about: Any, calendar: Calendar) -> Column:
     values = pd.to_numeric(values)
     for pattern, (units, origin) in calendar.items():
         if re.fullmatch(pattern, about.original_variable_types.get(name) or ""):
-            return Column(values / units - origin, facts.model_copy(update={"type": "date"}))
+            kind = {"coding": DURATION} if origin is None else {"type": "date"}
+            return Column(values / units - (origin or 0), facts.model_copy(update=kind))
     labels = about.variable_value_labels.get(name, {})
     return with_value_labels(Column(values, facts), {v: _decoded(w) for v, w in labels.items()})
 

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+from datetime import time
 from zipfile import ZipFile, is_zipfile
 
 import pandas as pd
@@ -44,7 +45,18 @@ def read(source: Upload) -> Found:
     if not cells:
         return Found([])
     text = [pa.chunked_array([list(map(label, column))]) for column in cells]
-    typed = {at: [None if isinstance(c, str) else c for c in each] for at, each in enumerate(cells)}
+    typed = {at: list(map(_typed, each)) for at, each in enumerate(cells)}
     return read_grid(
         list(map(label, rows[header])), text, source, typed=pd.DataFrame(typed, dtype=object)
+    )
+
+
+def _typed(cell: object) -> object:
+    """A workbook shows a duration of under a day as a time."""
+    return (
+        None
+        if isinstance(cell, str)
+        else pd.Timedelta(str(cell))
+        if isinstance(cell, time)
+        else cell
     )

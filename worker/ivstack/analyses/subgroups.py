@@ -74,7 +74,7 @@ def group_cautions(groups: Groups, confounded: bool, source: str) -> Iterator[st
             f"Do not rely on the effects by '{groups.column}': it predicts the {source} beyond "
             "the controls, which may bias the headline too. Add it to them."
         )
-    if none := [x.value for x in groups.levels if all(r.estimate is None for r in x.estimates)]:
+    if none := [x.name for x in groups.levels if all(r.estimate is None for r in x.estimates)]:
         yield (
             f"There is no estimate where '{groups.column}' is {quoted(none)}: a level needs "
             f"several rows and clusters, among which the {source} varies."

@@ -1,6 +1,8 @@
 """A tidy column in a role: as numbers, or as labels."""
 
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,10 +12,14 @@ from ivstack.data import dates
 from ivstack.data.table import Column
 from ivstack.numerics.arrays import Index, Mask
 from ivstack_schemas.problem import ProblemError, quoted
+from ivstack_schemas.resources import ColumnFacts
 from ivstack_schemas.spec import Value
 
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LOOKS_NUMERIC = r"[-+−(<>]?[$€£¥]?\s?[-−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s?[%€$£)]?"
+
+_STRAY = r"""[.,;:!?'"’“”]+(?!\d)"""
+_JOINED = r"(?<=[^\W\d])[-_](?=[^\W\d])"
 
 
 def label(value: object) -> str:
@@ -53,6 +59,8 @@ def is_category(column: Column) -> bool:
     whole-number codes, since a numeric column with a stray cell must not pass for one."""
     if not is_text(column.values) or column.facts.fault:
         return False
+    if column.facts.levels is not None:
+        return True
     counts = column.values.value_counts()
     labels = counts.index.to_series()
     if not labels.str.fullmatch(r"-?\d+").all():
@@ -73,40 +81,57 @@ def as_labels(column: Column, case_sensitive: bool) -> pd.Series:
     if not is_text(values):
         return values
     codes, distinct = pd.factorize(values)
-    labels = pd.Series(distinct, dtype=str).str.normalize("NFC")
-    unique = labels.drop_duplicates()
-    values = pd.Series(labels.array.take(codes, allow_fill=True), name=values.name)
-    loose = unique.str.normalize("NFKC").str.casefold().str.replace(r"\s+", " ", regex=True)
-    if not case_sensitive and loose.duplicated().any():
-        refuse_cell(
-            values,
-            values.isin(unique[loose.duplicated()]),
-            "which other rows spell in another letter case or spacing. Spell them alike, or list "
-            "the column in 'case_sensitive' to keep them apart",
-        )
+    labels = [unicodedata.normalize("NFC", each) for each in distinct.tolist()]
+    if labels != distinct.tolist():
+        values = pd.Series(pd.array(labels, str).take(codes, allow_fill=True), name=values.name)
+    if not case_sensitive and len({*map(_loosely, labels)}) < len({*labels}):
+        seen: dict[str, str] = {}
+        for each in values.value_counts().index:
+            if (usual := seen.setdefault(_loosely(each), each)) != each:
+                reason = (
+                    f"which other rows spell '{usual[:50]}', in another letter case, spacing or "
+                    "punctuation. Spell them alike, or list the column in 'case_sensitive' to keep "
+                    "them apart"
+                )
+                refuse_cell(values, values == each, reason)
     return values
 
 
-def as_codes(labels: pd.Series, dated: bool = False) -> tuple[Index, list[str]]:
-    """Each row's level, and the levels' names. Numerals are in the order of their numbers, so
-    that it does not matter whether a file stores them as text."""
+def _loosely(text: str) -> str:
+    """Signs that can carry meaning stay, as in A-, <5 and 1.1."""
+    bare = re.sub(_STRAY, "", re.sub(_JOINED, " ", unicodedata.normalize("NFKC", text).casefold()))
+    return " ".join(bare.split()) or text
+
+
+def as_codes(labels: pd.Series, facts: ColumnFacts) -> tuple[Index, list[str]]:
+    """Each row's level, and the levels' names. A saved category keeps its order. Other numerals are
+    in the order of their numbers, so that it does not matter whether a file stores them as text."""
     codes, distinct = pd.factorize(labels, sort=True)
     if not is_text(labels):
-        return codes, list(map(dates.iso if dated else label, distinct))
-    order = np.argsort(np.asarray(pd.to_numeric(distinct, errors="coerce"), float), kind="stable")
-    return np.argsort(order)[codes], list(distinct[order])
+        names = map(dates.iso if facts.type == "date" else label, distinct)
+        return codes, [facts.value_labels.get(name, name) for name in names]
+    saved = {name: at for at, name in enumerate(facts.levels or [])}
+    places = distinct.map(saved) if saved else pd.to_numeric(distinct, errors="coerce")
+    order = np.argsort(np.asarray(places, float), kind="stable")
+    return np.argsort(order)[codes], distinct[order].tolist()
 
 
-def matching(labels: pd.Series, wanted: Sequence[Value], field: str | None, dated: bool) -> Mask:
+def matching(
+    labels: pd.Series, wanted: Sequence[Value], field: str | None, facts: ColumnFacts
+) -> Mask:
     """The rows with one of the values that the spec's `field`, or a test, asks for."""
-    distinct = pd.Series(labels.dropna().unique())
-    numbers = pd.to_numeric(distinct, errors="coerce")
-    chosen = []
+    distinct, dated, text = labels.dropna().unique().tolist(), facts.type == "date", is_text(labels)
+    by_label, by_number = {each for each in distinct if text}, defaultdict(list)
+    numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").tolist() if text else distinct
+    for number, each in zip(numbers, distinct, strict=True):
+        by_number[number].append(each)
+    meant: dict[Value, Value] = {word: float(code) for code, word in facts.value_labels.items()}
+    chosen: list[object] = []
     for value in wanted:
-        found = distinct[distinct == label(value)] if is_text(labels) else distinct[:0]
-        if found.empty and not (is_text(labels) and isinstance(value, str) and not dated):
-            found = distinct[numbers == _number(value, dated)]
-        if found.empty:
+        found = list(by_label & {label(value)})
+        if not found and not (text and isinstance(value, str) and not dated):
+            found = by_number[_number(meant.get(label(value), value), dated)]
+        if not found:
             asker = f"'{field}'" if field else "The test"
             hint = " Write a date as 2020-12-31." if dated else ""
             raise ProblemError(
@@ -115,8 +140,8 @@ def matching(labels: pd.Series, wanted: Sequence[Value], field: str | None, date
                 f"row has that value.{hint}",
                 field=field,
             )
-        chosen.append(found)
-    return labels.isin(pd.concat(chosen)).to_numpy(bool)
+        chosen += found
+    return labels.isin(chosen).to_numpy(bool)
 
 
 def _number(value: Value, dated: bool) -> float:

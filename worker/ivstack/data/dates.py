@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-_TIME = r"(?:[ T]\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|[-+]\d\d:?\d\d))?)?"
+_TIME = r"(?:[ T]\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?)?"
+_ZONE = r"(?: ?(?:Z|UTC|[-+]\d\d:?\d\d))?"
 _NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?i:{'|'.join(_NAMES)})[A-Za-z]*\.?"
 _YEAR = r"(?:\d{4}|\d\d)"
@@ -18,7 +19,10 @@ DAY = pd.Timedelta(days=1)
 
 
 def days(moments: pd.Series) -> pd.Series:
-    moments = pd.to_datetime(moments, utc=True).dt.tz_localize(None).dt.as_unit("us")
+    """By the clock of their own time zone, so that each keeps its date."""
+    if moments.dtype == object:  # Each may have another zone.
+        moments = moments.map(lambda each: pd.Timestamp(each).tz_localize(None), na_action="ignore")
+    moments = pd.to_datetime(moments).dt.tz_localize(None).dt.as_unit("us")
     return (moments - pd.Timestamp(0).as_unit("us")) / DAY
 
 
@@ -31,7 +35,7 @@ def readings(labels: pd.Series) -> list[pd.Series]:
     that fits best. None if they are not dates, and two if the day and the month could swap."""
     found = []
     for spelling, orders in _SPELLINGS.items():
-        pattern = f"^({spelling})({_TIME})$"
+        pattern = f"^({spelling})({_TIME}){_ZONE}$"
         if labels.iloc[:200].str.match(pattern).mean() >= 0.5:
             date, time = (part for _, part in labels.str.extract(pattern).items())
             parts = date.str.extract(r"(\d+|[A-Za-z]+)\W*(\d+|[A-Za-z]+)\W*(\d+)")
@@ -46,5 +50,5 @@ def _days(parts: pd.DataFrame, time: pd.Series) -> pd.Series:
     year = parts.year.where(parts.year.str.len() == 4, century + parts.year)
     month = parts.month.str.lower().str[:3].replace(_MONTHS)
     date = pd.to_datetime(year + "-" + month + "-" + parts.day, format="%Y-%m-%d", errors="coerce")
-    clock = pd.to_datetime("1970-01-01" + time, format="mixed", utc=True, errors="coerce")
+    clock = pd.to_datetime("1970-01-01" + time, format="mixed", errors="coerce")
     return days(date) + days(clock)

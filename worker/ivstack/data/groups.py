@@ -7,14 +7,17 @@ from ivstack.data.columns import as_codes, is_text
 from ivstack.numerics.arrays import Index, Vector, examples, is_nested
 from ivstack.thresholds import VALUES_PER_BAND
 from ivstack_schemas.problem import ProblemError
+from ivstack_schemas.resources import ColumnFacts
 from ivstack_schemas.spec import Value
 
 MAX_LEVELS = 100
 
 
-def subgroups(labels: pd.Series, dated: bool) -> tuple[Index, list[Value]]:
-    """Each row's level, and each level's value."""
-    level, names = as_codes(labels, dated)
+def subgroups(
+    labels: pd.Series, facts: ColumnFacts
+) -> tuple[Index, list[tuple[Value, str | None]]]:
+    """Each row's level, and each level's value and value label."""
+    level, names = as_codes(labels, facts.model_copy(update={"value_labels": {}}))
     subject = f"Column '{labels.name}' in 'by'"
     if len(names) < 2:
         raise ProblemError(
@@ -24,7 +27,8 @@ def subgroups(labels: pd.Series, dated: bool) -> tuple[Index, list[Value]]:
         advice = f"the limit is {MAX_LEVELS}. Make coarser ones in 'derived'."
         detail = f"{subject} has {len(names):,} levels, and {advice}"
         raise ProblemError("limit_exceeded", detail, field="by")
-    return level, [name if dated or is_text(labels) else _number(name) for name in names]
+    words = facts.type == "date" or is_text(labels)
+    return level, [(n if words else _number(n), facts.value_labels.get(n)) for n in names]
 
 
 def are_bands(level: Index, values: Vector, is_category: bool) -> bool:

@@ -17,6 +17,7 @@ from ivstack.data.columns import (
 from ivstack.data.table import Column
 from ivstack.numerics.arrays import Index
 from ivstack_schemas.problem import ProblemError, quoted
+from ivstack_schemas.resources import ColumnFacts
 from ivstack_schemas.spec import Absorbed, Spec, parts
 
 
@@ -81,8 +82,9 @@ def type_columns(columns: Mapping[str, Column], spec: Spec) -> Typed:
     for name, column in columns.items():
         coding = column.facts.coding
         if name in spec.ones:
-            numbers[name], coding = _indicator(labels[name], spec, column.is_date)
+            numbers[name], coding = _indicator(labels[name], spec, column.facts)
         elif name in numeric:
+            _refuse_category(column)
             numbers[name] = as_numbers(column, _advice(column, name in regressors))
         if coding and name in numbers:
             notes.append(f"'{name}' entered as {coding}.")
@@ -95,7 +97,19 @@ def _has_arms(column: Column, declared: bool) -> bool:
     if not (declared or is_category(column)):
         return False
     labels = set(map(label, column.values.dropna().unique()[:3]))
-    return labels != {"0", "1"} and (declared or len(labels) > 2)
+    return labels != {"0", "1"} and (declared or column.facts.levels is not None or len(labels) > 2)
+
+
+def _refuse_category(column: Column) -> None:
+    """One of 0 and 1 is its own dummy."""
+    if column.facts.levels is not None and not column.values.dropna().isin(["0", "1"]).all():
+        name = column.values.name
+        advice = _advice(column, False) or f", or write I(1 * {name}) if its levels are numbers"
+        raise ProblemError(
+            "bad_value",
+            f"Column '{name}' was saved as a category, but its role needs numbers. Save it as "
+            f"numbers{advice}.",
+        )
 
 
 def _advice(column: Column, regressor: bool) -> str:
@@ -107,8 +121,8 @@ def _advice(column: Column, regressor: bool) -> str:
     return ""
 
 
-def _indicator(labels: pd.Series, spec: Spec, dated: bool) -> tuple[pd.Series, str]:
-    ones = matching(labels, [spec.ones[str(labels.name)]], "ones", dated)
+def _indicator(labels: pd.Series, spec: Spec, facts: ColumnFacts) -> tuple[pd.Series, str]:
+    ones = matching(labels, [spec.ones[str(labels.name)]], "ones", facts)
     others = labels[~ones].dropna().unique()
     if len(others) > 1:
         raise ProblemError(

@@ -31,8 +31,8 @@ class Sample:
     fixed_effects: list[Grouping]
     folds: Index | None
     by_level: Index | None
-    by_values: list[Value]
-    """The subgroups of the spec's `by`, if any."""
+    by_values: list[tuple[Value, str | None]]
+    """The subgroups of the spec's `by`, if any, each with its value label."""
     labels: dict[str, str]
     """The variable labels that the file gives its columns."""
     rows_in_data: int

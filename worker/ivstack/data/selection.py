@@ -17,6 +17,7 @@ from ivstack.numerics.arrays import Index, Vector, group, is_nested, renumber
 from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import LEAST_CLUSTERS, LEAST_ROWS, MANY_DROPPED
 from ivstack_schemas.problem import ProblemError, quoted
+from ivstack_schemas.resources import ColumnFacts
 from ivstack_schemas.spec import MAX_FOLDS, Absorbed, Spec, parts
 
 MAX_MAGNITUDE = 1e50  # Fourth powers, which robust errors need, must not overflow.
@@ -77,7 +78,7 @@ def select(columns: Mapping[str, Column], where: Vector | None, spec: Spec) -> S
     typed, total = type_columns(columns, spec), len(columns[spec.outcome].values)
     inside = np.ones(total, bool) if where is None else where == 1
     for name, wanted in spec.subset.items():
-        inside &= matching(typed.labels[name], wanted, "subset", columns[name].is_date)
+        inside &= matching(typed.labels[name], wanted, "subset", columns[name].facts)
     unusable = {name: c.values.isna().to_numpy() & inside for name, c in columns.items()}
     gaps = {n: unusable[n] for n in columns.keys() - spec.besides_controls(columns)}
     if spec.missing_controls == "keep":
@@ -114,7 +115,7 @@ def sample_of(chosen: Selection, fixed_effects: list[Grouping], spec: Spec) -> S
     model = {spec.outcome, *spec.treatments, *spec.instruments, *spec.controls}
     for name in (name for name in columns if name in model):
         if name in typed.categories:
-            codes, levels[name] = as_codes(typed.labels[name], columns[name].is_date)
+            codes, levels[name] = as_codes(typed.labels[name], columns[name].facts)
             values[name], count = codes.astype(float), len(levels[name])
             if name not in declared:
                 notes.append(f"'{name}' is text, so it is a category with {count} levels.")
@@ -126,7 +127,7 @@ def sample_of(chosen: Selection, fixed_effects: list[Grouping], spec: Spec) -> S
                 f"Column '{name}' is constant in the rows used. The outcome, the treatments and "
                 "the instruments must vary.",
             )
-    by = subgroups(typed.labels[spec.by], columns[spec.by].is_date) if spec.by else (None, [])
+    by = subgroups(typed.labels[spec.by], columns[spec.by].facts) if spec.by else (None, [])
     sample = Sample(
         rows=chosen.rows,
         values=values,
@@ -134,7 +135,9 @@ def sample_of(chosen: Selection, fixed_effects: list[Grouping], spec: Spec) -> S
         weights=_weights(typed.numbers[spec.weights]) if spec.weights else np.ones(size),
         clusters=chosen.clusters,
         fixed_effects=fixed_effects,
-        folds=as_codes(typed.labels[spec.fold_column])[0] if spec.fold_column else None,
+        folds=as_codes(typed.labels[spec.fold_column], ColumnFacts())[0]
+        if spec.fold_column
+        else None,
         by_level=by[0],
         by_values=by[1],
         labels={name: c.facts.label for name, c in columns.items() if c.facts.label},

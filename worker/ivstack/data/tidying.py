@@ -17,7 +17,11 @@ from ivstack_schemas.problem import ProblemError, quoted
 
 MISSING = ["", ".", "na", "n/a", "nan", "null", "#n/a", "<na>"]
 MISSING += [f".{letter}" for letter in ascii_lowercase]  # Stata's and SAS's special codes.
+DURATION = "a duration, in days"
 _DATE = "a date, as days since 1970"
+_NUMERAL = re.compile(r"[-+]?[\d.]+")
+MOST_NAMES = 1000
+"""A data set's description keeps a column's value labels, or its levels' order, up to this many."""
 
 
 @dataclass(frozen=True)
@@ -61,23 +65,34 @@ def tidy(column: Column, markers: Markers = Markers()) -> Column:
     if facts.type == "other":
         return column
     if isinstance(values.dtype, pd.CategoricalDtype):
-        values = values.astype(object).map(label, na_action="ignore").astype(object)
+        return _category(column, markers)
     kind = pd.api.types.infer_dtype(values)
     if kind in ("date", "datetime", "datetime64") or facts.type == "date":
         days = values if facts.type == "date" else dates.days(values)
         return _with(column, days, type="date", coding=_DATE)
-    if kind in ("timedelta", "timedelta64"):
-        return _with(column, pd.to_timedelta(values) / dates.DAY, coding="a duration, in days")
+    if kind in ("time", "timedelta", "timedelta64"):  # A time of day is the time since midnight.
+        values = values.map(str, na_action="ignore") if kind == "time" else values
+        return _with(column, pd.to_timedelta(values) / dates.DAY, coding=DURATION)
     with suppress(OverflowError, TypeError):  # Whole numbers beyond 64 bits go on as text.
         if kind == "integer":
             plain = isinstance(values.dtype, np.dtype) and values.dtype.kind != "O"
             return _numbers(column, values if plain else values.astype("Int64"), markers)
         if kind in ("floating", "boolean", "empty") or (kind == "decimal" and _are_small(values)):
             floats = values.astype("Float64" if values.dtype == object else float).astype(float)
+            if kind == "boolean":
+                column = _with(column, logical=True, value_labels={"0": "false", "1": "true"})
             return _numbers(column, floats, markers)
     if kind in ("bytes", "complex") or not (kind == "string" or values.map(_is_simple).all()):
         return unusable(values.name, len(values), facts.label)
     return _text(column, values, markers, mixed=kind != "string")
+
+
+def _category(column: Column, markers: Markers) -> Column:
+    """Its levels stay labels whatever they look like, unless they are yes and no."""
+    levels = [label(each).removesuffix(" 00:00:00") for each in column.values.cat.categories]
+    values = pd.array(levels, str).take(column.values.cat.codes.to_numpy(), allow_fill=True)
+    column = _with(column, pd.Series(values), levels=levels if len(levels) <= MOST_NAMES else [])
+    return _text(column, column.values, markers, mixed=False)
 
 
 def unusable(name: object, rows: int, label: str | None = None) -> Column:
@@ -98,9 +113,23 @@ def with_value_labels(column: Column, labels: Mapping[float, str]) -> Column:
     shown = ", ".join(f"{label(value)} '{used[value]}'" for value in sorted(used)[:4])
     if None not in truth.values() and len(used) == column.values.nunique():
         coding = f"1 for yes and 0 for no, by its value labels ({shown})"
-        return _with(column, column.values.map(truth).astype(float), coding=coding)
+        words = _words({truth[value] or 0.0: word for value, word in used.items()})
+        return _with(
+            column, column.values.map(truth).astype(float), coding=coding, value_labels=words
+        )
     coding = f"the numbers behind its value labels ({shown}{', …' if len(used) > 4 else ''})"
-    return _with(column, coding=f"{coding}; list it in 'categorical' if they are categories")
+    coding += "; list it in 'categorical' if they are categories"
+    return _with(column, coding=coding, value_labels=_words(used))
+
+
+def _words(labels: Mapping[float, str]) -> dict[str, str]:
+    """A word that several numbers share, or that could pass for another number, gets its own."""
+    words = {label(value): label(word) for value, word in labels.items() if word.strip()}
+    unclear = {*repeated(words.values()), *filter(_NUMERAL.fullmatch, words.values())}
+    named = {
+        n: f"{word} ({n})" if word in unclear and word != n else word for n, word in words.items()
+    }
+    return named if len(named) <= MOST_NAMES else {}
 
 
 def with_numbers(column: Column, numbers: pd.Series, text: pd.Series, **facts: str) -> Column:
@@ -111,7 +140,7 @@ def with_numbers(column: Column, numbers: pd.Series, text: pd.Series, **facts: s
     return replace(_with(column, numbers, **facts), written=written if merges else None)
 
 
-def _with(column: Column, values: pd.Series | None = None, **facts: str | None) -> Column:
+def _with(column: Column, values: pd.Series | None = None, **facts: object) -> Column:
     values = column.values if values is None else values.rename(column.values.name)
     return replace(column, values=values, facts=column.facts.model_copy(update=facts))
 
@@ -144,11 +173,14 @@ def _text(column: Column, values: pd.Series, markers: Markers, mixed: bool) -> C
     if present.str.lower().isin(TRUTH).all():
         truth = spread(usual.str.lower().map(TRUTH).astype(float))
         coding = "1 for yes or true, and 0 for no or false" if len(present) else None
-        return _with(column, truth, type="numeric", coding=coding)
+        words = {label(TRUTH[word]): word for word in sorted(present.str.lower())}
+        facts = {"coding": coding, "levels": None, "logical": True, "value_labels": words}
+        return _with(column, truth, type="numeric", **facts)
     if mixed and not column.facts.fault:
         with suppress(ValueError):  # Numbers among the cells make numerals numbers too.
             return with_numbers(column, spread(usual.astype(float)), text, type="numeric")
-    found = [spread(each.reindex(usual.index)) for each in dates.readings(present)]
+    readings = dates.readings(present) if column.facts.levels is None else []
+    found = [spread(each.reindex(usual.index)) for each in readings]
     if len(found) == 1 and found[0].count() == text.count():
         return with_numbers(column, found[0], text, type="date", coding=_DATE)
     if found:

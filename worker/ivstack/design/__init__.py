@@ -23,7 +23,7 @@ from ivstack.inference.moments import Moments
 from ivstack.inference.variances import Variance, variance_of
 from ivstack.language import resolve
 from ivstack.language.dummies import baselines, with_dummies
-from ivstack.language.lineage import endogenous_controls
+from ivstack.language.lineage import endogenous_controls, powers_of_sums
 from ivstack.learners.base import Reach
 from ivstack.learners.points import Points
 from ivstack.models import model_named
@@ -160,7 +160,9 @@ def prepare(table: Table, spec: Spec | Mapping[str, Any], limits: Limits | None 
     if whole := with_dummies(spec, derived, chosen):
         return prepare(table, whole, limits)
     sample = sample_of(*kind.absorb(chosen, spec), spec)
-    sample.notes.extend([*derived.notes, *endogenous_controls(spec, derived)])
+    sample.notes.extend(
+        [*derived.notes, *endogenous_controls(spec, derived), *powers_of_sums(spec)]
+    )
     sample.notes.extend(baselines(spec, derived, sample.rows))
     model = kind(spec, sample)
     model.check_sample()

@@ -1,7 +1,9 @@
 """A table with the columns that a spec derives from it, and the rows that its filter keeps."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from graphlib import CycleError, TopologicalSorter
+
+import pandas as pd
 
 from ivstack.data.columns import usable
 from ivstack.data.naming import matcher, repeated
@@ -16,6 +18,9 @@ from ivstack_schemas.spec import Spec
 MAX_CHARACTERS = 100_000
 """The limit on all of a spec's expressions together."""
 
+MAX_COMBINED = 200
+"""The limit on the categories that they combine, which takes far longer than arithmetic."""
+
 WHERE = ""
 """The filter's name among the derived columns, which none of them can have."""
 
@@ -26,7 +31,7 @@ class Derived:
             raise ProblemError(
                 "duplicate_column", f"The data have more than one column named {quoted(twice)}."
             )
-        self._table, self._spec, self._limits = table, spec, limits
+        self._table, self._limits = table, limits
         self.names = [*table.names, *sorted(spec.derived)]
         if twice := repeated(self.names):
             raise ProblemError(
@@ -43,14 +48,10 @@ class Derived:
         self._trees = {name: branches(source.parse())[0] for name, source in self._sources.items()}
         self._match = matcher(self.names, "in the data set")
         self._truths = TRUTHS.keys() - {name.casefold() for name in self.names}
-        self._inputs = {
-            name: {
-                found
-                for node in tree.find_data("column")
-                if (found := self.name_of(self._sources[name], node))
-            }
-            for name, tree in self._trees.items()
-        }
+        self._inputs = {n: self._names_in(self._sources[n], t) for n, t in self._trees.items()}
+        self._case_sensitive = self._match("case_sensitive", spec.case_sensitive)
+        self._place = {name: at for at, name in enumerate(self.names)}.__getitem__
+        self._columns, self._steps, self._combined = dict[str, Column](), 0, 0
         try:
             self._order = list(TopologicalSorter(self._inputs).static_order())
         except CycleError as cycle:
@@ -74,7 +75,7 @@ class Derived:
         """These columns, and all that they are made from."""
         found = new = set(names)
         while new := {each for name in new for each in self._inputs.get(name, ())} - found:
-            found = found | new
+            found |= new
         return found
 
     def stored(self, names: Iterable[str]) -> list[str]:
@@ -83,33 +84,55 @@ class Derived:
         return [name for name in self._table.names if name in needed]
 
     def read(self, names: Collection[str]) -> tuple[dict[str, Column], Vector | None]:
-        """The columns, in the data's order, and the filter: 1, 0, or NaN where it is undefined."""
-        columns = dict(self._table.read(self.stored(names) or [*self._table.names[:1]]))
-        needed, kept = self.origins([*names, WHERE]), None
-        order = [name for name in self._order if name in needed and name in self._trees]
-        rows = len(next(iter(columns.values())).values)
-        steps = sum(
-            len(tokens(n)) or 1 for name in order for n in self._trees[name].iter_subtrees()
-        )
+        """The columns, in the data's order, and the filter: 1, 0, or NaN where it is undefined.
+        Each is worked out once."""
+        if new := self.origins({*names, WHERE} - self._columns.keys()) - self._columns.keys():
+            stored = [name for name in self._table.names if name in new]
+            self._columns |= self._table.read(stored or [*self._table.names[: not self._columns]])
+            order = [name for name in self._order if name in new and name in self._trees]
+            self._charge([self._trees[name] for name in order])
+            for name in order:
+                self._columns[name] = self._evaluate(self._sources[name], self._trees[name])
+            self._columns.setdefault(WHERE, Column(pd.Series()))
+        kept = self._columns[WHERE].values.to_numpy() if WHERE in self._trees else None
+        return {name: self._columns[name] for name in sorted(names, key=self._place)}, kept
+
+    def column_of(self, source: Source) -> Column:
+        """That of an expression which the spec does not hold."""
+        tree = branches(source.parse())[0]
+        self.read(self._names_in(source, tree))
+        self._charge([tree])
+        return self._evaluate(source, tree)
+
+    def _names_in(self, source: Source, tree: Node) -> set[str]:
+        return {name for node in tree.find_data("column") if (name := self.name_of(source, node))}
+
+    def _charge(self, trees: list[Node]) -> None:
+        nodes = [node for tree in trees for node in tree.iter_subtrees()]
+        self._steps += sum(len(tokens(node)) or 1 for node in nodes)
         what = "steps in the expressions, counting each row"
         advice = "Make some of these columns in the file."
-        self._limits.check("max_expression_steps", rows * steps, what, advice)
-        for name in order:
-            evaluator = self._evaluator(name, columns, rows)
-            if name == WHERE:
-                kept = evaluator.truth(self._trees[name])
-            else:
-                columns[name] = evaluator.column(self._trees[name], name)
-            self.notes += evaluator.notes
-        return {name: columns[name] for name in self.names if name in names}, kept
+        self._limits.check("max_expression_steps", self._rows * self._steps, what, advice)
+        self._combined += sum(len(branches(n)) for n in nodes if tokens(n) == ["C"])
+        if self._combined > MAX_COMBINED:
+            detail = f"The expressions combine over {MAX_COMBINED} categories in all. {advice}"
+            raise ProblemError("limit_exceeded", detail)
 
-    def _evaluator(self, name: str, columns: Mapping[str, Column], rows: int) -> Evaluator:
-        source = self._sources[name]
-        for each in sorted(self._inputs[name]):
-            self.notes += usable(columns[each])
-        return Evaluator(
-            source,
-            lambda node: columns.get(self.name_of(source, node) or WHERE),
-            rows,
-            self._match("case_sensitive", self._spec.case_sensitive),
-        )
+    @property
+    def _rows(self) -> int:
+        return len(next(iter(self._columns.values())).values)
+
+    def _evaluate(self, source: Source, tree: Node) -> Column:
+        for each in sorted(self._names_in(source, tree)):
+            self.notes += usable(self._columns[each])
+
+        def column(node: Node) -> Column | None:
+            return self._columns[name] if (name := self.name_of(source, node)) else None
+
+        evaluator = Evaluator(source, column, self._rows, self._case_sensitive)
+        if source.field == "where":
+            found = Column(pd.Series(evaluator.truth(tree)))
+        else:
+            found = evaluator.column(tree, source.name)
+        self.notes += evaluator.notes
+        return found

@@ -42,14 +42,14 @@ def with_dummies(spec: Spec, derived: Derived, chosen: Selection) -> Spec | None
 
 
 def _later_levels(name: str, chosen: Selection, most: int) -> list[str]:
-    levels = as_codes(chosen.typed.labels[name], chosen.columns[name].is_date)[1]
+    levels = as_codes(chosen.typed.labels[name], chosen.columns[name].facts)[1]
     if len(levels) == 1:
         raise ProblemError("constant_column", f"Column '{name}' is constant in the rows used.")
     if len(levels) > most:
         raise ProblemError(
             "limit_exceeded",
             f"The treatment '{name}' is a category with {len(levels):,} levels, and a job can have "
-            f"{MAX_TREATMENTS} effects. Merge some levels, or write I({name}) for one slope.",
+            f"{MAX_TREATMENTS} effects. Merge some levels, or write I(1 * {name}) for one slope.",
             field="treatments",
         )
     return levels[1:]
@@ -75,5 +75,5 @@ def baselines(spec: Spec, derived: Derived, rows: Index) -> Iterator[str]:
             columns = derived.read([name, *own])[0]
             rest = rows[np.all([columns[each].values.iloc[rows] == 0 for each in own], axis=0)]
             labels = as_labels(columns[name], name in spec.case_sensitive).iloc[rest]
-            first = as_codes(labels.dropna(), columns[name].is_date)[1][:5]
+            first = as_codes(labels.dropna(), columns[name].facts)[1][:5]
             yield f"'{name}' is a category, and each effect is against its level {quoted(first)}."

@@ -11,8 +11,8 @@ import pandas as pd
 from ivstack.data import dates
 from ivstack.data.columns import as_codes, as_labels, as_numbers, is_text, matching
 from ivstack.data.table import Column
-from ivstack.language.syntax import Node, Source, branches, tokens, word
-from ivstack.numerics.arrays import Vector
+from ivstack.language.syntax import Node, Source, branches, literal, tokens, word
+from ivstack.numerics.arrays import Vector, group
 from ivstack.numerics.rank import rounding
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_schemas.resources import ColumnFacts
@@ -36,14 +36,18 @@ _OF_ONE: dict[str, Callable[..., Any]] = {
     "asinh": np.arcsinh,
     "I": np.positive,
 }
-_OF_SEVERAL = {"min": np.minimum, "max": np.maximum}
+_OF_SEVERAL = {"min": np.minimum, "max": np.maximum, "pmin": np.minimum, "pmax": np.maximum}
 FUNCTIONS = [*_OF_ONE, *_OF_SEVERAL, "isna", "notna"]
+LONGEST_LABEL = 500
+"""Of a combination, which could otherwise double its labels again and again."""
 
 
 def check_call(source: Source, node: Node) -> str:
     """The function's name."""
     name, several = tokens(node)[0].removeprefix("np."), len(branches(node)) > 1
-    if name == "C":
+    if any(part.data == "keyword" for part in branches(node)):
+        reason = f"'{name}' takes no named values. Write == to compare."
+    elif name == "C":
         reason = "C(a, b) combines two or more categories, and must be the whole expression."
     elif name not in FUNCTIONS:
         reason = f"There is no function '{name}'. Choose among: {', '.join(FUNCTIONS)}."
@@ -71,7 +75,7 @@ class Evaluator:
         if same := self._column(node):
             return Column(same.values.rename(name), same.facts, same.written)
         if node.data == "call" and tokens(node) == ["C"] and len(node.children) > 2:
-            return Column(self._combination(node).rename(name), ColumnFacts(type="text"))
+            return Column(self._combination(node).rename(name), ColumnFacts(type="text", levels=[]))
         return Column(pd.Series(np.broadcast_to(self._numbers(node), self._rows) + 0.0, name=name))
 
     def truth(self, node: Node) -> Vector:
@@ -181,8 +185,8 @@ class Evaluator:
             raise self._source.refusal(items[literals.index(None)], "List only numbers and text.")
         column = self._column(node)
         if column and (is_text(column.values) or any(isinstance(x, str) for x in literals)):
-            labels, dated = self._labels(column), column.is_date
-            found = matching(labels, [x for x in literals if x is not None], None, dated)
+            wanted = [x for x in literals if x is not None]
+            found = matching(self._labels(column), wanted, None, column.facts)
         elif column and column.values.dtype.kind != "f":
             whole = [int(x) for x in literals if x is not None and float(x).is_integer()]
             found = column.values.isin(whole).to_numpy(bool)
@@ -201,31 +205,32 @@ class Evaluator:
         return np.where(column.values.isna(), np.nan, found)
 
     def _literal(self, node: Node) -> int | float | str | None:
-        if node.data == "text":
-            return word(node)
-        if node.data == "column" and not self._column(node):
-            return TRUTHS[word(node).lower()]
-        if node.data == "signed" and branches(node)[0].data == "number":
-            written = tokens(node)[0] + tokens(branches(node)[0])[0]
-        elif node.data == "number":
-            written = tokens(node)[0]
-        else:
-            return None
-        return (
-            int(written) if written.lstrip("+-").isdigit() and len(written) < 30 else float(written)
-        )
+        is_truth = node.data == "column" and not self._column(node)
+        return TRUTHS[word(node).lower()] if is_truth else literal(node)
 
     def _labels(self, column: Column) -> pd.Series:
         return as_labels(column, column.values.name in self._case_sensitive)
 
     def _combination(self, node: Node) -> pd.Series:
-        def names(part: Node) -> pd.Series:
+        known, codes, names = np.ones(self._rows, bool), [], []
+        for part in branches(node):
             column = self._column(part) or self.column(part, "")
-            codes, levels = as_codes(self._labels(column).dropna(), column.is_date)
-            known = pd.Series(levels, dtype=str).take(codes).set_axis(column.values.dropna().index)
-            return known.reindex(range(self._rows))
-
-        return reduce(lambda a, b: a + " × " + b, map(names, branches(node)))
+            present, own = column.values.notna().to_numpy(), np.zeros(self._rows, np.intp)
+            own[present], levels = as_codes(self._labels(column).dropna(), column.facts)
+            known &= present
+            codes.append(own)
+            names.append(levels)
+        if sum(max(map(len, levels), default=0) + 3 for levels in names) > LONGEST_LABEL:
+            reason = f"Its labels would be over {LONGEST_LABEL} characters long."
+            raise self._source.refusal(node, reason, "limit_exceeded")
+        combined = np.full(self._rows, -1)
+        combined[known] = group([own[known] for own in codes], known.sum())
+        rows = np.flatnonzero(known)[np.unique(combined[known], return_index=True)[1]]
+        parts = (
+            np.array(levels, object)[own[rows]] for levels, own in zip(names, codes, strict=True)
+        )
+        labels = pd.array(list(map(" × ".join, zip(*parts, strict=True))), str)
+        return pd.Series(labels.take(combined, allow_fill=True))
 
 
 def _both(a: Vector, b: Vector) -> Vector:

@@ -1,5 +1,6 @@
 """What follows from the variables that a derived column is made from."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
@@ -44,6 +45,15 @@ def _refuse_product(term: str, a: str, b: str, derived: Derived) -> None:
             "apart. Remove that control or fixed effect, or the constraint.",
             field="forbidden_interactions",
         )
+
+
+def powers_of_sums(spec: Spec) -> Iterator[str]:
+    for name in spec.derived:
+        if re.fullmatch(r"\(.*\+.*\) ?(\^|\*\*) ?\d+", name):
+            yield (
+                f"As in fixest, '{name}' is one column, a power of the sum. For each term and "
+                "their products, as in R's lm, write (a + b)*(a + b)."
+            )
 
 
 def endogenous_controls(spec: Spec, derived: Derived) -> Iterator[str]:

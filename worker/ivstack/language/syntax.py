@@ -13,7 +13,7 @@ MAX_DEPTH = 40
 Node = Tree[Token]
 
 _GRAMMAR = r"""
-formula: terms "~" terms part*
+formula: sum "~" terms part*
 part: "|" terms ("~" terms)?
 terms: crossing (ADD crossing)*
 ?crossing: interaction (TIMES interaction)*
@@ -35,7 +35,9 @@ _items: unary ("," unary)* ","?
 ?unary: power | ADD unary -> signed
 ?power: atom (_POWER unary)?
 ?atom: column | call | number | text | "(" disjunction ")"
-call: NAME "(" disjunction ("," disjunction)* ")"
+call: NAME "(" _argument ("," _argument)* ")"
+_argument: disjunction | keyword
+keyword: NAME "=" disjunction
 column: NAME | QUOTED
 number: NUMBER
 text: TEXT
@@ -54,7 +56,8 @@ TEXT: /"([^"]|"")*"|'([^']|'')*'/
 _HINTS = {
     "=": "Write == to compare.",
     "is": "Test for a missing value with isna(x) or notna(x).",
-    "/": "In a formula, arithmetic goes inside I().",
+    "/": "In a formula, arithmetic goes inside I(), and b within a is a + a:b.",
+    "%": "Write a remainder with one %, and a test of membership as a in [1, 2].",
     "“": "Use straight quotes.",
 }
 
@@ -118,6 +121,19 @@ def word(node: Node) -> str:
     (written,) = tokens(node)
     mark = written[0]
     return written[1:-1].replace(2 * mark, mark) if mark in "`'\"" else written
+
+
+def literal(node: Node) -> int | float | str | None:
+    """The text or the number that it is, if it is one."""
+    if node.data == "text":
+        return word(node)
+    if node.data == "signed" and branches(node)[0].data == "number":
+        written = tokens(node)[0] + tokens(branches(node)[0])[0]
+    elif node.data == "number":
+        written = tokens(node)[0]
+    else:
+        return None
+    return int(written) if written.lstrip("+-").isdigit() and len(written) < 30 else float(written)
 
 
 def quote(text: str, mark: str) -> str:

@@ -3,14 +3,20 @@
 import os
 from collections.abc import Sequence
 from functools import cache, reduce
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
 from operator import add
+from shutil import copy
+from tempfile import TemporaryDirectory
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import within
 
 from ivstack.numerics.arrays import Index, Matrix, Vector
 from ivstack.numerics.grouping import Grouping
+from ivstack_schemas.problem import ProblemError
 
 PRECISE = 1e-12
 ERROR = 1e-10
@@ -22,7 +28,7 @@ _STARTING = Lock()
 class Absorber:
     def __init__(self, effects: Sequence[Grouping], weights: Vector) -> None:
         with _STARTING:
-            _start_one_thread()
+            self._library = library = _library(os.getpid())
         if not any(effect.intercept for effect in effects):
             effects = [*effects, Grouping("", np.zeros(len(weights), np.intp))]
         self._columns: list[tuple[Index, Vector | None]] = []
@@ -31,11 +37,11 @@ class Absorber:
         """The number of coefficients."""
         for effect in effects:
             slopes = list(effect.directions(weights)[effect.intercept :]) if effect.slopes else []
-            design.append(within.Effect(effect.level.astype(np.uint32), effect.intercept, slopes))
+            design.append(library.Effect(effect.level.astype(np.uint32), effect.intercept, slopes))
             for values in [None, *slopes][not effect.intercept :]:
                 self._columns.append((self.size + effect.level, values))
                 self.size += effect.levels
-        self._solver = within.Solver(design, weights)
+        self._solver = library.Solver(design, weights)
 
     def residuals(self, values: Vector, tolerance: float = PRECISE) -> Vector:
         return self._solve(values, tolerance).demeaned
@@ -54,18 +60,36 @@ class Absorber:
         return reduce(add, (own if x is None else own * x[rows, None] for own, x in each))
 
     def _solve(self, values: Vector, tolerance: float) -> within.SolveResult:
-        solution = self._solver.solve(values, within.LsmrOptions(tolerance, maxiter=10_000))
+        solution = self._solver.solve(values, self._library.LsmrOptions(tolerance, maxiter=10_000))
         if not solution.converged:
-            raise ArithmeticError("the fixed effects are too thinly connected to be absorbed")
+            raise ProblemError(
+                "not_converged",
+                "The fixed effects could not be absorbed, because too few rows link their levels. "
+                "Keep only the well-connected levels, or drop one of the effects.",
+                field="fixed_effects",
+            )
         return solution
 
 
 @cache
-def _start_one_thread() -> None:
-    """Only one thread gives the same digits every time. The solver reads this variable on first
-    use, and other libraries must not see it."""
+def _library(process: int) -> Any:
+    """The solver, on one thread, since only that gives the same digits every time.
+
+    Its thread does not survive a fork, and it would wait for that thread for ever. So a child whose
+    parent has used it loads a copy of its own.
+    """
+    library: Any = within
+    if _library.cache_info().currsize:
+        with TemporaryDirectory() as folder:
+            original = import_module("within._within")
+            found: Any = spec_from_file_location(
+                original.__name__, copy(str(original.__file__), folder)
+            )
+            found.loader.exec_module(library := module_from_spec(found))
+    # It reads this variable on first use, and other libraries must not see it.
     ours = "RAYON_NUM_THREADS" not in os.environ
     os.environ.setdefault("RAYON_NUM_THREADS", "1")
-    within.solve_batch(np.zeros((2, 1), np.uint32), np.eye(2, order="F"))
+    library.solve_batch(np.zeros((2, 1), np.uint32), np.eye(2, order="F"))
     if ours:
         del os.environ["RAYON_NUM_THREADS"]
+    return library

@@ -22,7 +22,7 @@ def report(spec: Spec, result: Result) -> str:
 
         return _TEMPLATES.get_template("report.html").render(
             spec=spec,
-            spec_json=_compact_json(spec),
+            spec_json=_json_lines(spec),
             result=result,
             tables=job.sheet(spec, result),
             tests=job.tests(spec, result),
@@ -33,8 +33,8 @@ def report(spec: Spec, result: Result) -> str:
         )
 
 
-def _compact_json(spec: Spec) -> str:
+def _json_lines(spec: Spec) -> list[str]:
     """A field on each line."""
     fields = spec.model_dump(exclude_none=True).items()
     lines = (f'  "{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in fields)
-    return "{\n" + ",\n".join(lines) + "\n}"
+    return ["{", *",\n".join(lines).split("\n"), "}"]

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from ivstack.tables.layout import estimator_name, in_order
 from ivstack.tables.numbers import percent
+from ivstack.tables.words import printable
 from ivstack_schemas.result import (
     STACKING,
     TWO_SLS,
@@ -31,7 +32,7 @@ warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 def by_level(groups: Groups, treatment: str) -> str:
     rows = [r for x in groups.levels for r in leading(x.estimates) if r.treatment == treatment]
-    return forest(rows, [str(level.value) for level in groups.levels])
+    return forest(rows, [level.name for level in groups.levels])
 
 
 def forest(rows: list[Estimate], labels: list[str] | None = None) -> str:
@@ -117,7 +118,7 @@ def propensities(found: Propensities, trim: float) -> str:
 
 
 def _short(label: str) -> str:
-    return label if len(label) <= 22 else label[:21] + "…"
+    return printable(label if len(label) <= 22 else label[:21] + "…")
 
 
 def _axes(labels: list[str], poor: list[bool]) -> tuple[Figure, Axes]:

@@ -48,14 +48,20 @@ class Levels:
     def finish(self, main: Analysis) -> Groups:
         collapsed, levels = main.verdict.status == "collapsed", []
         poor = {(row.estimator, row.treatment) for row in main.estimates if row.poor_fit}
-        for at, value in enumerate(self._design.sample.by_values):
+        for at, (value, label) in enumerate(self._design.sample.by_values):
             rows, own = self._stages[at].rows(), self._parts[at].variance
             for row in rows:
                 row.poor_fit |= (row.estimator, row.treatment) in poor or self.confounded
             if collapsed or self._collapsed[at]:
                 collapse(rows)
             levels.append(
-                Level(value=value, rows=own.rows, clusters=own.cluster_count, estimates=rows)
+                Level(
+                    value=value,
+                    label=label,
+                    rows=own.rows,
+                    clusters=own.cluster_count,
+                    estimates=rows,
+                )
             )
         p_value = None if collapsed else np.median(self._p_values)
         return Groups(column=self._design.spec.by, p_value=p_value, levels=levels)

@@ -3,10 +3,12 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ivstack.tables.layout import Sheet
+from ivstack.tables.words import printable
 
 TEMPLATES = Environment(
     loader=PackageLoader(__package__, "."),
     autoescape=True,
+    finalize=lambda value: printable(value) if type(value) is str else value,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -68,7 +68,7 @@ def by_level(groups: Groups, treatment: str) -> Exhibit:
         cells = {"Rows": Cell.count(level.rows)}
         cells |= {estimator_name(row.estimator): cells_of(row)["Estimate"] for row in own}
         cells |= some_of(own[-1], "F", SET)
-        lines.append((str(level.value), list(cells.values())))
+        lines.append((level.name, list(cells.values())))
     title = f"Effect of {treatment}, by {groups.column}"
     return Exhibit(title, groups.column, [single(*cells)], [Panel("", lines)])
 

@@ -4,6 +4,7 @@ import re
 from html import escape
 
 from ivstack.tables.layout import Cell, Sheet
+from ivstack.tables.words import printable
 
 
 def render(sheet: Sheet) -> str:
@@ -21,7 +22,9 @@ def render(sheet: Sheet) -> str:
 
 
 def _text(words: str) -> str:
-    return re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", escape(" ".join(words.split()), quote=False))
+    return re.sub(
+        r"[\\`*_\[\]|~$]", r"\\\g<0>", escape(" ".join(printable(words).split()), quote=False)
+    )
 
 
 def _cell(cell: Cell) -> str:

@@ -12,12 +12,13 @@ def _decimals(value: float | None, digits: int) -> int:
 
 
 def number(value: float | None, decimals: int | None = None) -> str:
-    """To three significant digits, unless `decimals` is given."""
+    """To three significant digits, unless `decimals` is given. Only zero is written as zero."""
     if value is None:
         return UNDEFINED
     if value and not 1e-5 <= abs(value) < 1e9:
         return f"{value:.2e}"
-    return f"{value:.{min(_decimals(value, 3) if decimals is None else decimals, 8)}f}"
+    text = f"{value:.{min(_decimals(value, 3) if decimals is None else decimals, 8)}f}"
+    return f"{value:.2g}" if value and not float(text) else text
 
 
 def precise(value: float | None) -> str:

@@ -102,7 +102,7 @@ class _Column:
             cells = {}
             for level in groups.levels:
                 for row in leading(level.estimates):
-                    name = f"{level.value}{self._of(row.treatment)}"
+                    name = f"{level.name}{self._of(row.treatment)}"
                     cells[name] = self._effect(row)
                     if row.status == "weak" and row.first_stage:
                         cells[f"{name}: Anderson-Rubin set"] = cells_of(row)[SET]

@@ -13,6 +13,7 @@ from rich.text import Text
 from ivstack.tables import job, notes
 from ivstack.tables.layout import Cell, Exhibit, Panel, Sheet, estimator_name, single
 from ivstack.tables.numbers import confidence_set, percent
+from ivstack.tables.words import printable
 from ivstack_schemas.result import Analysis, Result, leading
 from ivstack_schemas.spec import Spec
 
@@ -36,7 +37,7 @@ def show_result(spec: Spec, result: Result, console: Console) -> None:
         colour = _COLOURS.get(verdict, "yellow")
         title = "Verdict" if analysis is result else f"Check ({label})"
         console.print(Text.assemble((f"{title}: ", "bold"), (verdict, f"bold {colour}")))
-        console.print(_printable(analysis.verdict.message))
+        console.print(printable(analysis.verdict.message))
         for row in leading(analysis.estimates):
             console.print(
                 _table(_with_status(analysis, row.treatment), bold=estimator_name(row.estimator))
@@ -49,23 +50,18 @@ def show_result(spec: Spec, result: Result, console: Console) -> None:
                 table = job.by_level(result.groups, name)
                 console.print(_table(replace(table, corner=table.title)))
     for finding in notes.findings(result):
-        console.print(_printable(finding))
-    console.print(_printable(" ".join([*notes.method(spec, result), *notes.size(result)])))
+        console.print(printable(finding))
+    console.print(printable(" ".join([*notes.method(spec, result), *notes.size(result)])))
     for warning in result.warnings:
-        console.print(_printable(f"Note: {warning}"))
+        console.print(printable(f"Note: {warning}"))
 
 
 def show_sheet(sheet: Sheet, console: Console) -> None:
     for table in sheet.tables:
-        console.print(_printable(table.title), style="bold")
+        console.print(printable(table.title), style="bold")
         console.print(_table(table, "\n"))
     for note in [*sheet.notes, *(f"{mark}: {it}." for mark, it in sheet.legend.items())]:
-        console.print(_printable(note))
-
-
-def _printable(text: str) -> str:
-    """A name from a file must not drive the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)
+        console.print(printable(note))
 
 
 def _with_status(analysis: Analysis, treatment: str) -> Exhibit:
@@ -87,16 +83,16 @@ def _with_status(analysis: Analysis, treatment: str) -> Exhibit:
 
 def _table(table: Exhibit, gap: str = " ", bold: str | None = None) -> rich.table.Table:
     drawn = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    drawn.add_column(_printable(table.corner), overflow="fold")
+    drawn.add_column(printable(table.corner), overflow="fold")
     for column in table.headings():
-        title = "\n".join(map(_printable, column))
+        title = "\n".join(map(printable, column))
         drawn.add_column(title, justify="left" if title == "Status" else "right", overflow="fold")
     for panel in table.panels:
         if panel.title:
-            drawn.add_row(_printable(panel.title), style="italic")
+            drawn.add_row(printable(panel.title), style="italic")
         for name, line in panel.rows:
             drawn.add_row(
-                _printable(f"  {name}" if panel.title else name),
+                printable(f"  {name}" if panel.title else name),
                 *(_cell(cell, gap) for cell in line),
                 style="bold" if name == bold else None,
             )
@@ -105,6 +101,6 @@ def _table(table: Exhibit, gap: str = " ", bold: str | None = None) -> rich.tabl
 
 
 def _cell(cell: Cell, gap: str) -> Text:
-    parts = [_printable(cell.value) + cell.stars, cell.error, ", ".join(cell.marks)]
+    parts = [printable(cell.value) + cell.stars, cell.error, ", ".join(cell.marks)]
     colour = _COLOURS.get(cell.marks[0] if cell.marks else cell.value, "")
     return Text(gap.join(filter(None, parts)), colour)

@@ -4,8 +4,8 @@ import pandas as pd
 
 from ivstack.tables import notes
 from ivstack.tables.cells import cells_of
-from ivstack.tables.grid import as_text
 from ivstack.tables.numbers import confidence_set
+from ivstack.tables.words import for_spreadsheet
 from ivstack_schemas.result import Estimate, Result
 from ivstack_schemas.spec import Spec
 
@@ -14,7 +14,7 @@ def to_frame(spec: Spec, result: Result) -> pd.DataFrame:
     """A line for each estimator and treatment: of the job, each check and each subgroup."""
     parts = [(label, result.rows_used, each.estimates) for label, each in result.analyses()]
     if groups := result.groups:
-        parts += [(f"{groups.column} = {x.value}", x.rows, x.estimates) for x in groups.levels]
+        parts += [(f"{groups.column} = {x.name}", x.rows, x.estimates) for x in groups.levels]
     frame = pd.DataFrame(
         {"analysis": label} | _line(row) | {"rows": count}
         for label, count, rows in parts
@@ -42,6 +42,6 @@ def _line(row: Estimate) -> dict[str, object]:
 
 def csv(spec: Spec, result: Result) -> str:
     frame = to_frame(spec, result)
-    for column in ("analysis", "estimator", "treatment"):
-        frame[column] = frame[column].map(as_text)
+    for column in ("analysis", "estimator", "treatment", "notes"):
+        frame[column] = frame[column].map(for_spreadsheet, na_action="ignore")
     return frame.to_csv(index=False)

@@ -80,6 +80,13 @@ class Arms(Model):
                 found[name, arm] = own[0]
         return found
 
+    def instrument_columns(self) -> tuple[Columns, Columns]:
+        """A category of two levels is its own dummy."""
+        return {}, {name: self.sample.values[name] for name in self.spec.instruments}
+
+    def instruments(self, linear: Sequence[str] | None) -> Sequence[str]:
+        return self.spec.instruments
+
     def made_columns(self, residuals: Columns) -> Columns:
         return {self._arms[0].column: self._dummies[0]} if self._names[1:] else {}
 
