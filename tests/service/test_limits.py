@@ -8,6 +8,7 @@ import pytest
 from benchmarks.harness import Serve, wait_for
 from tests.support import QUICK, SPEC, inline, problem, study
 
+MADE = [f"made{at}" for at in range(251)]
 WIDE = study().join(pd.DataFrame(np.random.default_rng(0).random((400, 24))).add_prefix("x"))
 CONTROLS = [f"x{number}" for number in range(24)]
 
@@ -85,7 +86,8 @@ def test_cancelling_and_deleting_work_at_redis_s_own_limit(tight):
         ({"learners": [{"kind": "lasso", "degree": 6}]}, "POLYNOMIAL_TERMS"),
         ({"forbidden_interactions": [CONTROLS[n : n + 2] for n in range(0, 24, 2)]}, "GROUPS"),
         ({"learners": [{"kind": "spline", "knots": 30, "products": True}]}, "POLYNOMIAL_TERMS"),
-        ({"instruments": ["z"], "categorical": ["z"]}, "INSTRUMENTS"),
+        ({"instruments": ["z"], "categorical": ["z"]}, "under two each"),
+        ({"derived": dict.fromkeys(MADE, "z"), "instruments": MADE}, "INSTRUMENTS"),
         ({"learners": [{"kind": "xgboost", "rounds": 10**5}], "repetitions": 100}, "JOB_HOURS"),
         ({"learners": QUICK, "folds": 100, "repetitions": 100}, "MAX_FITS"),
     ],

@@ -49,7 +49,8 @@ def _later_levels(name: str, chosen: Selection, most: int) -> list[str]:
         raise ProblemError(
             "limit_exceeded",
             f"The treatment '{name}' is a category with {len(levels):,} levels, and a job can have "
-            f"{MAX_TREATMENTS} effects. Merge some levels, or write I(1 * {name}) for one slope.",
+            f"{MAX_TREATMENTS} effects. Merge some levels. For one slope, leave it out of "
+            f"'categorical', or write I(1 * {name}).",
             field="treatments",
         )
     return levels[1:]

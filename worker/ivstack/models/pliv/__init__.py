@@ -21,6 +21,7 @@ from ivstack.models.base import Columns, Model, Nuisance, Roles, Wording
 from ivstack.models.pliv.leniency import leniency, level_means
 from ivstack.numerics.arrays import Rows, Vector
 from ivstack.thresholds import FEW_LEVELS, MOST_DUMMIES
+from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Estimate
 
 
@@ -75,6 +76,15 @@ class PartiallyLinear(Model):
     ) -> Moments:
         stack = self.moments(roles, values, residuals).take(rows)
         return regression.balanced(basis, self._used(roles).regression(values).take(rows), stack)
+
+    def check_sample(self) -> None:
+        for name in self.judges:
+            if 2 * (levels := len(self.sample.levels[name])) > self.sample.size:
+                raise ProblemError(
+                    "too_few_rows",
+                    f"Too few rows: the {levels:,} levels of the instrument '{name}' have under "
+                    "two each. If it is a number, leave it out of 'categorical'.",
+                )
 
     def instrument_terms(self) -> int:
         dummies = sum(len(self.sample.levels[name]) - 1 for name in self.judges)
