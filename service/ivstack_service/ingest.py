@@ -40,7 +40,7 @@ def convert(
         f"Reading '{filename}' crashed or ran out of memory. It may be damaged: save it again.",
     )
     work = partial(_convert, upload, parquet, filename, reading, settings)
-    with closing(Apart()) as process:
+    with closing(Apart(niceness=5)) as process:
         return process.run(work, watch, crash)
 
 

@@ -32,9 +32,9 @@ def warm_up(modules: list[str]) -> None:
 class Apart:
     """A process that does one piece of work after another, until one of them is stopped."""
 
-    def __init__(self) -> None:
+    def __init__(self, niceness: int = 0) -> None:
         self._pipe, theirs = _PROCESSES.Pipe()
-        self._process = _PROCESSES.Process(target=_serve, args=(theirs,), daemon=True)
+        self._process = _PROCESSES.Process(target=_serve, args=(theirs, niceness), daemon=True)
         self._process.start()
         theirs.close()
 
@@ -65,8 +65,8 @@ class Apart:
         self._pipe.close()
 
 
-def _serve(pipe: Connection) -> None:
-    os.nice(5)
+def _serve(pipe: Connection, niceness: int) -> None:
+    os.nice(niceness)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The API ends it, after its own requests.
     while True:
         try:

@@ -98,6 +98,11 @@ def test_plr_collapses_when_the_controls_determine_a_treatment(treatment, cure):
     assert "The treatment 'd2' is determined" in result.verdict.message
 
 
+def test_a_linear_learned_instrument_takes_a_placebo():
+    result = run(study(), model="flexible_iv", checks={"placebo": True})
+    assert (result.verdict.status, result.checks[0].verdict.status) == ("identified", "weak")
+
+
 def test_constraints_bind_both_fits_of_the_learned_instrument():
     frame = study().assign(d=lambda f: f.d + 3 * f.a * f.c)
     design = {"learners": EVERY_KIND, "forbidden_interactions": [["a", "c"]], "folds": 2}

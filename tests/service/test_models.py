@@ -41,4 +41,4 @@ def test_models_share_equal_fits_and_no_others(api):
         api.run(spec | {"model": m})["progress"]["fits_reused"] for m in ("plr", "ate", "att")
     ]
     assert reused == [0, 0, 15]
-    problem(api.post("/jobs", json=spec | {"fixed_effects": ["x0", "x1"]}), 422, "use 'plr'")
+    problem(api.post("/jobs", json=spec | {"fixed_effects": ["x1", "x2"]}), 422, "use 'plr'")

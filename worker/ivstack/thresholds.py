@@ -97,7 +97,7 @@ WHITE_NOISE, MOST_PERIODS = 0.2, 100
 NEEDLESS = 12
 # Found terms may take this share of the degrees of freedom. More would leave too wide an interval.
 MOST_FOUND = 0.2
-# Slopes by level may take this share of them, and of the source's variation.
+# Slopes by level may take this share of them.
 MOST_SLOPED = 0.7
 # To bound the time, there are at most this many found terms, padding terms or screened factors,
 MOST_TERMS = 200

@@ -20,26 +20,34 @@ from ivstack.numerics.arrays import Index, Matrix, Vector, whitener
 
 def balanced(basis: Basis, raw: Moments, stack: Moments) -> Moments:
     """`raw` holds the columns themselves, and `stack` what the learners leave of them."""
+    targets, instruments = _left(basis, raw, stack)
+    influence, roots = _influence(targets[1:], instruments), np.sqrt(basis.weights)
+    hat = basis.fitting.hat(influence)
+    adjusted, freedom = adjust(hat, np.vstack([instruments, influence]), len(influence))
+    for columns in (targets, instruments, adjusted):
+        columns /= roots
+    y, d, z = targets[0], targets[1:], instruments
+    moments = replace(stack, outcome=y, treatments=d, instruments=z, intercept=False)
+    scored = replace(moments, instruments=adjusted[: len(z)])
+    moments = replace(moments, adjusted=scored, freedom=freedom)
+    if len(z) > len(targets) and not stack.learned and stack.echoes is None:
+        return replace(moments, solved_by=_leave_out(moments, scored, roots, basis.clusters))
+    return moments
+
+
+def _left(basis: Basis, raw: Moments, stack: Moments) -> tuple[Matrix, Matrix]:
+    """What the basis and the stack's fits leave of the outcome and treatments, and of the rest."""
     columns, count = raw.columns, 1 + len(raw.treatments)
-    fits = columns - stack.columns if basis.is_flexible else columns[:0]
-    left, fits = np.split(basis.fitting.left(np.vstack([columns, fits])), [len(columns)])
-    targets, instruments = left[:count], left[count:]
+    width = len(columns)
+    columns = np.vstack([columns, columns - stack.columns]) if basis.is_flexible else columns
+    targets, instruments, fits = np.split(basis.fitting.left(columns), [count, width])
     if basis.is_flexible:
         for instrument, fit in zip(instruments, fits[count:], strict=True):
             instrument -= share(instrument, fit) * fit
         # One share serves the outcome and the treatments, so that their errors still cancel.
         contrast = np.r_[1, -_influence(targets[1:], instruments) @ targets[0]]
         targets -= share(contrast @ targets, contrast @ fits[:count]) * fits[:count]
-    influence, roots = _influence(targets[1:], instruments), np.sqrt(basis.weights)
-    hat = basis.fitting.hat(influence)
-    adjusted, freedom = adjust(hat, np.vstack([instruments, influence]), len(influence))
-    y, d, z = targets[0] / roots, targets[1:] / roots, instruments / roots
-    moments = replace(stack, outcome=y, treatments=d, instruments=z, intercept=False)
-    scored = replace(moments, instruments=adjusted[: len(z)] / roots)
-    moments = replace(moments, adjusted=scored, freedom=freedom)
-    if len(z) > count and not stack.learned and stack.echoes is None:
-        return replace(moments, solved_by=_leave_out(moments, scored, roots, basis.clusters))
-    return moments
+    return targets.copy(), instruments.copy()  # So that the fits can be freed.
 
 
 def _leave_out(

@@ -62,7 +62,11 @@ class FlexibleIV(PartiallyLinear):
         learned = list(stack.instruments[: len(roles.treatments) if plain else 0])
         if not basis.is_flexible and len(self.sample.dummies(plain)) == len(learned):
             # Linear learners have nothing to learn from one instrument for each treatment.
-            learned = list(self.sample.dummy_columns(plain).values())
+            dummies = self.sample.dummy_columns([n for n in plain if n in self.sample.levels])
+            learned = [
+                *dummies.values(),
+                *(values[n] for n in plain if n not in self.sample.levels),
+            ]
         raw = self._regression(roles, values, learned)
         return regression.balanced(basis, raw.take(rows), stack.take(rows))
 

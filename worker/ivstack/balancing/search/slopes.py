@@ -15,7 +15,7 @@ from ivstack.data.fixed_effects import merged
 from ivstack.learners.constraints import may_meet
 from ivstack.numerics.arrays import Index, Matrix, Vector, examples, group, is_nested, sums
 from ivstack.numerics.grouping import Grouping
-from ivstack.thresholds import DOUBT, FALSE_TERMS, LEVEL, MOST_SLOPED
+from ivstack.thresholds import COLLAPSED, DOUBT, FALSE_TERMS, LEVEL, MOST_SLOPED
 
 Slope = tuple[int, Shape]
 """A category's position among the sample's, and the shape on which each level has a slope."""
@@ -100,7 +100,7 @@ def _shift(level: Index, clusters: Index, direction: Vector, white: Matrix) -> f
     asks whether the slopes move the last target's regression on the first (Hausman's test)."""
     fitted = np.array([sums(level, direction * each)[level] * direction for each in white])
     (source, error), (rest, other) = fitted[[0, -1]], (white - fitted)[[0, -1]]
-    if len(white) < 2 or source @ source > MOST_SLOPED:
+    if len(white) < 2 or rest @ rest < COLLAPSED:
         return 1
     slope, ratio = rest @ other / (rest @ rest), source @ source / (rest @ rest)
     parts = sums(

@@ -102,7 +102,7 @@ def _by_cluster(
         diagonal = np.sum(p**2, axis=1).T - taken
         spread, trace = spread + (u.mT @ u).T, trace + diagonal.sum(axis=1)
         squares += np.sum(diagonal**2 - taken**2, axis=1)
-    return adjusted, trace**2 / (squares + np.sum(np.square(spread), axis=(0, 1)))
+    return adjusted, trace**2 / (squares + np.sum(np.square(spread), axis=(0, 1)) + 1e-300)
 
 
 def _batches(clusters: Index) -> Iterator[tuple[Index, Mask]]:
