@@ -116,7 +116,9 @@ def test_missing_controls_can_be_kept():
 def test_too_few_events_are_weak_and_enough_are_not(model):
     for rate, status in ((0.002, "weak"), (0.1, "identified")):
         frame, spec = rare_outcome(np.random.default_rng(1), rate)
-        verdict = ivstack.estimate(frame, spec, model=model, learners=OLS).verdict
+        result = ivstack.estimate(frame, spec, model=model, learners=OLS)
+        verdict = result.verdict
+        assert ("**weak**: the outcome has too few" in result.to_markdown()) == (status == "weak")
         assert verdict.status == status
         assert ("too few events" in verdict.message) == (status == "weak")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ivstack.inference.variances import Variance
 from ivstack.learners.base import Reach
 from ivstack.models.base import Model
-from ivstack.thresholds import COLLAPSED, FEW_EVENTS, LEAST_COVERAGE
+from ivstack.thresholds import COLLAPSED, LEAST_COVERAGE
 from ivstack_schemas.problem import quoted
 from ivstack_schemas.result import Estimate, Status, Verdict
 
@@ -25,18 +25,7 @@ class Diagnosis:
 def row_status(row: Estimate, variance: Variance, model: Model) -> Status:
     strong = row.first_stage is None or row.first_stage.is_strong
     enough = row.support and variance.coverage(row.support) >= LEAST_COVERAGE
-    return "identified" if strong and enough and not _flaw(row, model) else "weak"
-
-
-def _flaw(row: Estimate, model: Model) -> str | None:
-    flaw = model.flaw(row, model.spec)
-    if flaw or row.events is None or row.events >= FEW_EVENTS:
-        return flaw
-    return (
-        f"The outcome has too few events: most rows share one value of '{model.spec.outcome}', and "
-        f"the estimate rests on about {row.events:.1f} that do not. So the standard error, and "
-        "even the sign, cannot be trusted."
-    )
+    return "identified" if strong and enough and not model.flaw(row, model.spec) else "weak"
 
 
 def verdict_of(
@@ -85,7 +74,7 @@ def _sound_message(row: Estimate, model: Model) -> str:
 
 def _weak_message(row: Estimate, model: Model) -> str:
     stage, advice = row.first_stage, ""
-    if flaw := _flaw(row, model):
+    if flaw := model.flaw(row, model.spec):
         return flaw
     if stage and row.anderson_rubin is None:
         advice = " The Anderson-Rubin set is undefined: it needs more clusters than instruments."

@@ -15,7 +15,7 @@ from ivstack.data.sample import Sample
 from ivstack.data.selection import Selection
 from ivstack.inference.moments import Moments
 from ivstack.numerics.arrays import Rows, Vector
-from ivstack.thresholds import EXTREME
+from ivstack.thresholds import EXTREME, FEW_EVENTS
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Estimate
 from ivstack_schemas.spec import Role, Spec, Stacking
@@ -182,8 +182,14 @@ class Model(ABC):
 
     @classmethod
     def flaw(cls, row: Estimate, spec: Spec) -> str | None:
-        """The verdict's message, if the model has a reason of its own to call this row weak."""
-        return None
+        """The verdict's message, if this row is weak for a reason that no set would mend."""
+        if row.events is None or row.events >= FEW_EVENTS:
+            return None
+        return (
+            f"The outcome has too few events: most rows share one value of '{spec.outcome}', and "
+            f"the estimate rests on about {row.events:.1f} that do not. So the standard error, and "
+            "even the sign, cannot be trusted."
+        )
 
     def cautions(self, headline: Sequence[Estimate]) -> Iterable[str]:
         return ()

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ivstack.models import model_named
 from ivstack.tables.layout import Mark, marks
 from ivstack.tables.numbers import confidence_set, number, p_value, percent, with_error
+from ivstack.thresholds import FEW_EVENTS
 from ivstack_schemas.result import Analysis, Estimate, Result, leading
 from ivstack_schemas.spec import Spec
 
@@ -62,7 +63,7 @@ def size(result: Result) -> Iterator[str]:
         yield f"{rows} in {result.clusters:,} clusters." if result.clusters else f"{rows}."
     if effects := [f"{effect.name} ({effect.levels:,})" for effect in result.fixed_effects]:
         yield f"Fixed effects: {', '.join(effects)}."
-    if result.rows_singleton:
+    if result.rows_singleton and not result.strata_dropped:  # A warning tells of those.
         yield f"{result.rows_singleton:,} singletons dropped."
 
 
@@ -108,6 +109,8 @@ def legend(rows: Sequence[Estimate], specs: Sequence[Spec]) -> dict[Mark, str]:
     used, models = {m for row in rows for m in marks(row)}, [model_named(s.model) for s in specs]
     causes = dict.fromkeys(cause for model in models for cause in model.wording.weakness)
     causes |= {cause: None for at, cause in _WEAK.items() if any(m.source == at for m in models)}
+    if any(row.events is not None and row.events < FEW_EVENTS for row in rows):
+        causes = {"the outcome has too few events": None} | causes
     sources = " or ".join(sorted({model.source for model in models}))
     meanings: dict[Mark, str] = {
         "weak": ", or ".join(causes),

@@ -114,7 +114,9 @@ class _Column:
 
     def counts(self) -> Iterator[tuple[str, Cell]]:
         yield "Rows", Cell.count(self.result.rows_used)
-        if self.result.rows_singleton:
+        if self.result.strata_dropped:
+            yield "Strata dropped", Cell.count(self.result.strata_dropped)
+        elif self.result.rows_singleton:
             yield "Singletons dropped", Cell.count(self.result.rows_singleton)
         if self.result.clusters:
             yield "Clusters", Cell.count(self.result.clusters)

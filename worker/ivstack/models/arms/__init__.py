@@ -197,7 +197,7 @@ class Arms(Model):
     @classmethod
     def flaw(cls, row: Estimate, spec: Spec) -> str | None:
         if not (row.overlap and (row.overlap.poor_share or 0) > POOR_OVERLAP):
-            return None
+            return super().flaw(row, spec)
         return (
             f"Overlap is poor: {row.overlap.poor_share:.0%} of the "
             f"{'treated' if cls.treated_only else 'rows'} have a propensity of "
