@@ -14,6 +14,7 @@ Number = Annotated[
 ]
 Status = Literal["identified", "weak", "collapsed"]
 LINEAR = TWO_SLS, LIML, UJIVE = "2sls", "liml", "ujive"
+OLS = "least_squares"
 BALANCED = "balanced"
 STACKING = "stacking"
 
@@ -85,7 +86,7 @@ class Repetition(BaseModel):
 
 class Estimate(BaseModel):
     estimator: str = Field(
-        description="`2sls`, `liml`, `ujive`, `balanced`, `stacking` or a learner's name."
+        description="`2sls`, `liml`, `ujive`, `least_squares`, `balanced`, `stacking` or a learner."
     )
     treatment: str
     estimate: Number
@@ -114,10 +115,12 @@ class Estimate(BaseModel):
 def leading(rows: Sequence[Estimate]) -> list[Estimate]:
     """The rows of the headline's estimator, one for each treatment.
 
-    A stored result may have no balanced rows, and its headline is then the stack's.
+    A stored result may have no balanced rows, and a job with no learners has only linear ones.
     """
-    balanced = [row for row in rows if row.estimator == BALANCED]
-    return balanced or [row for row in rows if row.estimator == STACKING]
+    each = (
+        [r for r in rows if r.estimator == n] for n in (BALANCED, STACKING, TWO_SLS, UJIVE, OLS)
+    )
+    return next(filter(None, each), [])
 
 
 class LearnerFit(BaseModel):

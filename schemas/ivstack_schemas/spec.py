@@ -33,7 +33,7 @@ Clusters = Annotated[
     Discriminator(lambda value: "[name]" if isinstance(value, str) else "[names]"),
 ]
 RoleLearners = Annotated[list[LearnerOrName], Field(min_length=1, max_length=50)]
-Preset = Literal["auto", "published"]
+Preset = Literal["auto", "published", "none"]
 LearnerOrKind = Annotated[
     Learner,
     BeforeValidator(
@@ -165,11 +165,18 @@ class Spec(Request):
                 raise ValueError(f"give either 'formula' or '{field}', not both")
         if self.fold_column and self.repetitions > 1:
             raise ValueError("'fold_column' fixes the split, so 'repetitions' must be 1")
+        if not self.is_learned and (self.learners_by_role or self.keep_residuals):
+            raise ValueError("with no 'learners', there can be no 'learners_by_role' or residuals")
         return self
+
+    @property
+    def is_learned(self) -> bool:
+        return self.learners != "none"
 
     def learners_for(self, role: Role) -> list[Learner]:
         """Once the spec is resolved."""
-        return cast(list[Learner], self.learners_by_role.get(role, self.learners))
+        shared = self.learners if self.is_learned else []
+        return cast(list[Learner], self.learners_by_role.get(role, shared))
 
     @property
     def cluster_names(self) -> list[str]:

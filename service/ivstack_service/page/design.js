@@ -110,6 +110,7 @@ export function Design({ schema, spec, setSpec, dataset, gone, error, run }) {
       <div class="row">
         <label>Learners <select value=${own ? "" : (spec.learners ?? "auto")} onChange=${({ target }) => set({ learners: target.value })}>
           <option value="auto">auto: sized to the data</option><option value="published">published: the census study's</option>
+          <option value="none">none: only the linear rows</option>
           ${own && html`<option value="">as listed below</option>`}
         </select></label>
         <label>Folds <input ...${number("folds", 5)} /></label>

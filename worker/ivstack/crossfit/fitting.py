@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from ivstack.balancing.search import Choice, choose
-from ivstack.crossfit.outputs import Fitted, encode
+from ivstack.crossfit.outputs import Fitted, encode, linear_diagnosis
 from ivstack.crossfit.plan import Choosing, Fit, Probe, Task
 from ivstack.data.cells import Controls
 from ivstack.data.folds import TRAINING_STREAM
@@ -57,8 +57,8 @@ def _choose(task: Choosing) -> Choice:
 
 def _probe(probe: Probe) -> Diagnosis:
     design = probe.design
-    if determined := design.screening.determined:
-        return Diagnosis(0, list(determined), sorted(set().union(*determined.values())), [])
+    if design.screening.determined:
+        return linear_diagnosis(design)
     return diagnose(
         design.sample,
         design.cells(design.spec.controls),

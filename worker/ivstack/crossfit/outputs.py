@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from ivstack.balancing.search import Choice
 from ivstack.crossfit.plan import Choosing, Fit, Probe, Task
+from ivstack.design import Design
 from ivstack.diagnostics.verdict import Diagnosis
 from ivstack.numerics.arrays import Vector
 
@@ -44,4 +45,14 @@ class Outputs:
         return _CHOICE.validate_json(self.read(task)) if searched else Choice([], [], [])
 
     def diagnosis(self, probe: Probe) -> Diagnosis:
+        if not probe.design.spec.is_learned:
+            return linear_diagnosis(probe.design)
         return _DIAGNOSIS.validate_json(self.read(probe))
+
+
+def linear_diagnosis(design: Design) -> Diagnosis:
+    """What the linear controls alone show."""
+    determined = design.screening.determined
+    return Diagnosis(
+        float(not determined), [*determined], sorted(set().union(*determined.values())), []
+    )

@@ -62,8 +62,15 @@ Task = Fit | Probe | Choosing
 class Plan:
     def __init__(self, design: Design) -> None:
         self.design = design
-        self.splits = [Splits(design, number) for number in range(design.spec.repetitions)]
-        batches: dict[Hashable, dict[Task, float]] = {}
+        repetitions = range(design.spec.repetitions if design.spec.is_learned else 0)
+        self.splits = [Splits(design, number) for number in repetitions]
+        self.steps = self._steps() if design.spec.is_learned else []
+        """Tasks that share work, the longest step first."""
+        self.permuted = Plan(design.permuted()) if design.spec.checks.permutation else None
+        self.steps += self.permuted.steps if self.permuted else []
+
+    def _steps(self) -> list[list[Task]]:
+        design, batches = self.design, dict[Hashable, dict[Task, float]]()
         for scenario in design.scenarios:
             batches[self.probe(scenario)] = {self.probe(scenario): PROBE_SECONDS}
             if design.reach.controls:
@@ -76,10 +83,7 @@ class Plan:
             probe = self.probe(design.scenarios[0], level)
             batches[probe] = {probe: PROBE_SECONDS}
         ordered = sorted(batches.values(), key=lambda costs: -sum(costs.values()))
-        self.steps = [list(costs) for costs in ordered]
-        """Tasks that share work, the longest step first."""
-        self.permuted = Plan(design.permuted()) if design.spec.checks.permutation else None
-        self.steps += self.permuted.steps if self.permuted else []
+        return [list(costs) for costs in ordered]
 
     def probe(self, scenario: Scenario, level: int | None = None) -> Probe:
         targets = self.design.model.identifying(scenario.roles)

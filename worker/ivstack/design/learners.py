@@ -48,6 +48,8 @@ def auto(columns: Sequence[Control], rows: int) -> list[Learner]:
 def with_learners(model: Model, limits: Limits) -> Spec:
     """The model's spec, with every learner listed, named and sized to the data."""
     spec, rows, further = model.spec, model.sample.size, further_features(model)
+    if not spec.is_learned:
+        return spec
     controls = describe(model.sample, spec.controls)
 
     def sized(learner: Learner) -> Learner:
@@ -68,7 +70,7 @@ def reach_of(spec: Spec, roles: Iterable[Role]) -> Reach:
     each = [(x, KINDS[x.kind].reach(x)) for role in roles for x in spec.learners_for(role)]
     flexible = [learner for learner, reach in each if reach.order > 1 or reach.smooth]
     return Reach(
-        order=max(reach.order for _, reach in each),
+        order=max((reach.order for _, reach in each), default=1),
         smooth=any(reach.smooth for _, reach in each),
         steps=any(reach.steps for _, reach in each),
         controls=tuple(n for n in sorted(spec.controls) if any(x.sees(n) for x in flexible)),

@@ -24,6 +24,9 @@ def check_design(model: Model, limits: Limits) -> None:
             f"There are fewer 'instruments' ({instruments}) than 'treatments' "
             f"({len(spec.treatments)}). Each treatment needs an instrument.",
         )
+    if spec.by and not spec.is_learned and instruments < len(sample.dummies(spec.instruments)):
+        detail = "With so many instruments there is no 2SLS row, so 'by' needs 'learners'."
+        raise ProblemError("invalid_request", detail, field="by")
     linear = sum(column.linear_terms for column in describe(sample, spec.controls))
     sizes = {name: len(each) for name, each in sample.levels.items() if name not in sample.absorbed}
     advice = "Use fewer."
@@ -90,5 +93,7 @@ def _inference_seconds(model: Model) -> float:
     scores = (1 + treatments) * max(model.instrument_terms(), treatments)
     search = (treatments > 1) * treatments * 500 * (1e-4 + 1e-9 * scores**2)
     search *= 1 + len(model.sample.by_values)
-    estimators = (2 + len(spec.learners)) * spec.repetitions * (1 + spec.checks.unconstrained)
+    estimators = (
+        (2 + len(spec.learners_for("outcome"))) * spec.repetitions * (1 + spec.checks.unconstrained)
+    )
     return estimators * (search + model.sample.size * scores * (1e-8 + 3e-11 * scores))

@@ -48,7 +48,8 @@ def verdict_of(
     )
     message = (_weak_message if row.status == "weak" else _sound_message)(row, model)
     if model.spec.controls and not reach.controls:
-        message += " The learners are linear, so the estimate rests on linear controls."
+        cause = "The learners are linear" if model.spec.is_learned else "There are no learners"
+        message += f" {cause}, so the estimate rests on linear controls."
     return Verdict(status=row.status, message=message, variation_left=left)
 
 
@@ -61,7 +62,8 @@ def _strength(row: Estimate, model: Model) -> str:
 
 
 def _sound_message(row: Estimate, model: Model) -> str:
-    facts = [f"No fit rebuilt the {model.source} from the controls", *model.wording.soundness]
+    fit = "fit" if model.spec.is_learned else "linear fit"
+    facts = [f"No {fit} rebuilt the {model.source} from the controls", *model.wording.soundness]
     untested = "the controls hold every confounder"
     if row.first_stage:
         stage = row.first_stage

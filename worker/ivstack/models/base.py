@@ -88,6 +88,8 @@ class Model(ABC):
     """The model to use with instruments if this one has none, and the reverse."""
     simpler: ClassVar[str] = "pliv"
     """The model to suggest when the data are too few for this one."""
+    is_linear_alone: ClassVar[bool] = False
+    """Whether 2SLS or least squares answers its question, given linear controls."""
     has_intercept: ClassVar[bool] = True
     absorbs_slopes: ClassVar[bool] = True
     refuses_linear_collapse: ClassVar[bool] = True
@@ -131,6 +133,8 @@ class Model(ABC):
             raise wrong_model(spec, "has no instrument for 'checks.placebo' to replace", "pliv")
         if cls.source == "treatment" and spec.checks.permutation:
             raise wrong_model(spec, "has no instrument for 'checks.permutation' to shuffle", "pliv")
+        if not (spec.is_learned or cls.is_linear_alone):
+            raise wrong_model(spec, "needs 'learners'", cls.simpler)
         cls.check_options(spec)
 
     @classmethod

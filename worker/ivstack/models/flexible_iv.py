@@ -31,6 +31,7 @@ class FlexibleIV(PartiallyLinear):
         "partially linear IV with a learned instrument",
         first_stage="first-stage F of the learned instrument",
     )
+    is_linear_alone = False
 
     @cached_property
     def judges(self) -> list[str]:

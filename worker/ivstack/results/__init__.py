@@ -71,7 +71,7 @@ def _analysed(plan: Plan, outputs: Outputs, levels: Levels | None) -> dict[Scena
     for each in dict.fromkeys(design.scenarios):
         found = outputs.diagnosis(plan.probe(each)), outputs.choice(Choosing(design, each))
         analysts[each] = Analyst(design, each, *found, None if analysts else levels)
-    for repetition in range(design.spec.repetitions):
+    for repetition in range(len(plan.splits)):
         cross_fit = CrossFit(plan, repetition, outputs)
         for scenario, analyst in analysts.items():
             analyst.add(cross_fit.stack(scenario))

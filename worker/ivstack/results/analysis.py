@@ -19,7 +19,7 @@ from ivstack.results.levels import Levels
 from ivstack.results.nuisances import NuisanceLog
 from ivstack.results.rows import Estimator
 from ivstack.results.stage import Stage, collapse
-from ivstack_schemas.result import BALANCED, STACKING, TWO_SLS, leading
+from ivstack_schemas.result import BALANCED, OLS, STACKING, TWO_SLS, leading
 
 
 class Analyst:
@@ -41,9 +41,12 @@ class Analyst:
         roles = scenario.roles
         if scenario.instrument == "observed":
             roles = replace(roles, instruments=design.screening.instruments)
-        if design.screening.has_two_stage or scenario.instrument == "placebo":
+        alone = not (design.spec.is_learned or roles.instruments)
+        if design.screening.has_two_stage or scenario.instrument == "placebo" or alone:
             left = {name: target.residuals for name, target in design.targets.items()}
-            linear = Estimator(TWO_SLS, roles.instruments, roles.instruments)
+            linear = Estimator(
+                OLS if alone else TWO_SLS, roles.instruments, roles.instruments or roles.treatments
+            )
             self._solve(linear, roles.regression(left))
         if scenario.instrument == "observed" and design.leave_out:
             names = tuple(f"leave-out fit of {name}" for name in roles.treatments)
@@ -90,9 +93,12 @@ class Analyst:
         if verdict.status == "collapsed":
             collapse(rows)
             headline = []
-        assert self._first
-        sections = self._log.sections() | model.sections(self._first, self._treatments, headline)
-        sections["constraint_checks"] += self._balancer.constraint_checks()
+        sections: dict[str, Any] = {"nuisances": [], "constraint_checks": []}
+        if self._first:
+            sections = self._log.sections() | model.sections(
+                self._first, self._treatments, headline
+            )
+            sections["constraint_checks"] += self._balancer.constraint_checks()
         return sections | {"verdict": verdict, "estimates": rows, "headline": headline or None}
 
     def _solve(self, estimator: Estimator, moments: Moments) -> None:

@@ -33,15 +33,15 @@ class Levels:
                 stage.add(estimator, part.pruned(found, estimator.instruments, estimator.sources))
             else:
                 stage.add(estimator, None)
-        if estimator.name == BALANCED:
+        if estimator.name == BALANCED or not self._design.spec.is_learned:
             if not (self._design.knows_levels or self._p_values):
                 self.confounded = are_confounded(self._parts, moments)
             tested = [
-                (part.rows, stage.balanced, stage.latest_errors)
+                (part.rows, stage.headline, stage.latest_errors(estimator.name))
                 for part, stage, collapsed in zip(
                     self._parts, self._stages, self._collapsed, strict=True
                 )
-                if stage.balanced and not collapsed
+                if stage.headline and not collapsed
             ]
             self._p_values.append(equality_test(tested, self._design.variance))
 

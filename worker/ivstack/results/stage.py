@@ -28,8 +28,8 @@ class Stage:
         self._gaps: dict[str, list[Vector]] = defaultdict(list)
         """Likewise: the distance from the balanced estimate, over what chance would give."""
         self._linear: dict[str, Score | None] = {}
-        self.balanced: Score | None = None
-        """That of the latest repetition."""
+        self.headline: Score | None = None
+        """Its score in the latest repetition."""
 
     def add(self, estimator: Estimator, moments: Moments | None) -> None:
         """Solves one repetition. The `moments` are those of its own rows, if it has enough."""
@@ -51,10 +51,11 @@ class Stage:
     def _record(self, name: str, score: Score | None, findings: list[Finding]) -> None:
         named = zip(findings, self._design.spec.treatments, strict=True)
         self._findings[name].append([f | {"estimator": name, "treatment": d} for f, d in named])
-        if name in LINEAR:
+        if name == BALANCED or not self._design.spec.is_learned:
+            self.headline = score
+        if name in LINEAR or not self._design.spec.is_learned:
             self._linear[name] = score
         elif name == BALANCED:
-            self.balanced = score
             for each in self._linear.items():
                 self._compare(*each)
         else:
@@ -69,16 +70,14 @@ class Stage:
             events[self.part.rows] if self.part and events is not None else events,
         )
 
-    @property
-    def latest_errors(self) -> Vector:
-        """The standard errors of `balanced`."""
-        return np.array([each["std_error"] for each in self._findings[BALANCED][-1]])
+    def latest_errors(self, estimator: str) -> Vector:
+        return np.array([each["std_error"] for each in self._findings[estimator][-1]])
 
     def _compare(self, name: str, score: Score | None) -> None:
         """Hausman's test, from the difference of the rows' parts in the two estimates."""
-        if score and self.balanced:
-            variances = self._variance(BALANCED).meat(score.parts - self.balanced.parts).diagonal()
-            gaps = np.abs(score.estimates - self.balanced.estimates)
+        if score and self.headline:
+            variances = self._variance(BALANCED).meat(score.parts - self.headline.parts).diagonal()
+            gaps = np.abs(score.estimates - self.headline.estimates)
             self._gaps[name].append(gaps / np.sqrt(np.maximum(variances, 1e-300)))
 
     def rows(self) -> list[Estimate]:
@@ -98,7 +97,7 @@ class Stage:
     def _variance(self, estimator: str) -> Variance:
         """A subgroup's 2SLS spends nothing on the controls, whose slopes come from all rows."""
         variance = (self.part or self._design).variance
-        if estimator not in LINEAR:
+        if estimator not in LINEAR and self._design.spec.is_learned:
             return variance
         own = variance.for_regression(variance.absorbed)
         return own if self.part else self._design.linear_variance

@@ -15,7 +15,7 @@ from ivstack.tables.layout import (
     single,
 )
 from ivstack.tables.numbers import percent
-from ivstack_schemas.result import STACKING, Analysis, Estimate, Groups, Result
+from ivstack_schemas.result import Analysis, Estimate, Groups, Result, leading
 from ivstack_schemas.spec import Spec
 
 
@@ -52,9 +52,12 @@ def by_estimator(title: str, treatment: str, sides: Sequence[tuple[str, Analysis
         }
         for _, analysis in sides
     ]
-    headings = list(cells[0][STACKING])
+    headings = list(cells[0][leading(sides[0][1].estimates)[0].estimator])
     rows = [
-        (estimator_name(name), [side[name].get(h, Cell()) for side in cells for h in headings])
+        (
+            estimator_name(name),
+            [side.get(name, {}).get(h, Cell()) for side in cells for h in headings],
+        )
         for name in cells[0]
     ]
     header = [[(side, len(headings)) for side, _ in sides]] if sides[0][0] else []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ivstack.tables.numbers import number, with_error
-from ivstack_schemas.result import BALANCED, LINEAR, STACKING, TWO_SLS, Estimate, leading
+from ivstack_schemas.result import BALANCED, LINEAR, OLS, STACKING, TWO_SLS, Estimate, leading
 
 Mark = Literal["weak", "collapsed", "poor fit"]
 Span = tuple[str, int]
@@ -68,12 +68,13 @@ class Sheet:
 
 
 def estimator_name(estimator: str) -> str:
-    own = estimator.capitalize() if estimator in (BALANCED, STACKING) else estimator
-    return estimator.upper() if estimator in LINEAR else own
+    names = {OLS: "OLS", BALANCED: "Balanced", STACKING: "Stacking"}
+    return estimator.upper() if estimator in LINEAR else names.get(estimator, estimator)
 
 
 def main_rows(rows: Sequence[Estimate]) -> list[Estimate]:
-    return [row for row in rows if row.estimator == TWO_SLS] + leading(rows)
+    headline = leading(rows)
+    return [row for row in rows if row.estimator == TWO_SLS and row not in headline] + headline
 
 
 def in_order(rows: Sequence[Estimate]) -> list[Estimate]:

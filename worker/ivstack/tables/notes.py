@@ -47,7 +47,8 @@ def method(spec: Spec, result: Result) -> Iterator[str]:
     if sets := spec.forbidden_interactions:
         yield f"Kept apart: {listed([' and '.join(each) for each in sets])}."
     splits = f"the median of {spec.repetitions} splits" if spec.repetitions > 1 else "one split"
-    yield f"Cross-fitted on {spec.folds} folds, with {splits}."
+    fitting = f"Cross-fitted on {spec.folds} folds, with {splits}."
+    yield fitting if spec.is_learned else "The controls enter linearly."
     for row in result.headline or []:
         if len(each := [r.estimate for r in row.repetitions if r.estimate is not None]) > 1:
             low, high = number(min(each)), number(max(each))

@@ -125,7 +125,7 @@ class _Column:
         rows = [row for row in self._rows if row.first_stage and row.status != "collapsed"]
         for row in rows:
             yield f"F, {estimator_name(row.estimator)}{self._of(row.treatment)}", cells_of(row)["F"]
-        for row in leading(rows) if with_sets else []:
+        for row in (row for row in leading(self._rows) if with_sets and row in rows):
             level = percent(self.result.confidence_level)
             yield f"{level} Anderson-Rubin set{self._of(row.treatment)}", cells_of(row)[SET]
 

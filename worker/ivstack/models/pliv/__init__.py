@@ -26,7 +26,7 @@ from ivstack_schemas.result import Estimate
 
 
 class PartiallyLinear(Model):
-    wording = Wording("partially linear IV")
+    wording, is_linear_alone = Wording("partially linear IV"), True
 
     @cached_property
     def judges(self) -> list[str]:
@@ -110,7 +110,9 @@ class PartiallyLinear(Model):
 
     def made_columns(self, residuals: Columns) -> Columns:
         made: dict[str, Vector] = {}
-        for judge, name in product(self.judges, self.spec.treatments):
+        for judge, name in product(
+            self.judges if self.spec.is_learned else [], self.spec.treatments
+        ):
             found = leniency(self.sample, judge, residuals[name], self.spec.seed)
             made[_LENIENCY(judge, name)], made[_NOISE(judge, name)] = found
         return made
@@ -119,7 +121,7 @@ class PartiallyLinear(Model):
         return self._used(roles).instruments
 
     def cautions(self, headline: Sequence[Estimate]) -> Iterator[str]:
-        for name in self.judges:
+        for name in self.judges if self.spec.is_learned else []:
             yield (
                 f"The {len(self.sample.levels[name]):,} levels of '{name}' entered as a leniency: "
                 "the treatment's mean among other rows of the same level."

@@ -84,6 +84,7 @@ function holder.planned(lease, job, step, seconds, steps, version)
   finish(lease, job, seconds)
   call('HSET', key('job', job), 'total', steps + 2, 'version', version)
   for number = steps - 1, 0, -1 do offer(job, number) end
+  if tonumber(steps) == 0 then offer(job, 'combine') end
 end
 
 function holder.fitted(lease, job, step, seconds, run, reused)
