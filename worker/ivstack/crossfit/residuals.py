@@ -17,11 +17,16 @@ from ivstack_schemas.result import STACKING
 class Stacked:
     """One nuisance, cross-fitted."""
 
-    residuals: dict[str, Vector]
-    """By estimator: the stack, then each learner."""
+    values: Vector
+    slot: Index
+    fits: dict[str, Vector]
+    """In each slot, by estimator: the stack, then each learner."""
     weights: dict[str, float]
     double_differences: dict[tuple[str, tuple[str, str]], float]
     """By learner and forbidden pair."""
+
+    def residuals(self, estimator: str) -> Vector:
+        return self.values - self.fits[estimator].take(self.slot)
 
 
 class CrossFit:
@@ -60,13 +65,15 @@ class CrossFit:
         ):  # Groups that span folds hold the predictions of several fits.
             points, example = design.points(nuisance.features), examples(slot)
             predictions = np.array([points.absorb(each[slot])[example] for each in predictions])
-        aim = values - through.residuals[STACKING] if through else values
+        aim = values - through.residuals(STACKING) if through else values
         means = sums(slot, row_weights * aim) / np.where(slot_weights, slot_weights, 1)
         weights = stacking_weights(design.model.stacking, means, predictions, slot_weights)
         names = [str(learner.name) for learner in learners]
         by_name = zip([STACKING, *names], [weights @ predictions, *predictions], strict=True)
         return Stacked(
-            {name: values - fit.take(slot) for name, fit in by_name},
+            values,
+            slot,
+            dict(by_name),
             dict(zip(names, weights, strict=True)),
             differences,
         )

@@ -1,6 +1,5 @@
 """One scenario's estimates, its learners' fit, and its verdict."""
 
-from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -53,28 +52,31 @@ class Analyst:
             self._stage.add_leave_out(*design.leave_out, names)
 
     def add(self, stacks: dict[str, Stacked]) -> None:
-        model, roles, values = self._design.model, self._roles, self._design.values
-        by_estimator: dict[str, dict[str, Vector]] = defaultdict(dict)
-        for name, stacked in stacks.items():
-            for estimator, residual in stacked.residuals.items():
-                by_estimator[estimator][name] = residual
-        self._log.add(stacks, by_estimator)
-        instruments, sources = model.instrument_names(roles), roles.instruments or roles.treatments
-        stack = model.moments(roles, values, by_estimator[STACKING])
+        """One estimator's residuals are in memory at a time, and the stack's come first."""
+        model, roles = self._design.model, self._roles
+        names = model.instrument_names(roles), roles.instruments or roles.treatments
+        self._log.add(stacks)
+        for name in dict.fromkeys(name for each in stacks.values() for name in each.fits):
+            left = {key: each.residuals(name) for key, each in stacks.items() if name in each.fits}
+            self._log.add_residuals(name, left)
+            if name == STACKING:
+                self._balance(Estimator(BALANCED, *names), left)
+            if len(left) == len(stacks):
+                self._solve(
+                    Estimator(name, *names), model.moments(roles, self._design.values, left)
+                )
+
+    def _balance(self, headline: Estimator, residuals: dict[str, Vector]) -> None:
+        balance = partial(self._balancer.moments, residuals=residuals)
+        self._stage.add(headline, whole := balance(None))
+        stack = self._design.model.moments(self._roles, self._design.values, residuals)
         self._first, self._treatments = self._first or stack, self._treatments + stack.treatments[0]
-        balance = partial(self._balancer.moments, residuals=by_estimator[STACKING])
-        self._stage.add(
-            headline := Estimator(BALANCED, instruments, sources), whole := balance(None)
-        )
         if self._levels:
             self._levels.add(headline, stack, balance)
         if whole and whole.adjusted:
-            rest = np.vstack([each.adjusted.variation for each in whole.equations if each.adjusted])
-            self._log.note(BALANCED, dict(zip(instruments or sources, rest, strict=True)))
-        for name, left in by_estimator.items():
-            if len(left) == len(stacks):
-                moments = stack if name == STACKING else model.moments(roles, values, left)
-                self._solve(Estimator(name, instruments, sources), moments)
+            rest = (x for each in whole.equations if each.adjusted for x in each.adjusted.variation)
+            names = headline.instruments or headline.sources
+            self._log.note(BALANCED, dict(zip(names, rest, strict=True)))
 
     @property
     def missed(self) -> float:

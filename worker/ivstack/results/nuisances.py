@@ -26,16 +26,17 @@ class NuisanceLog:
         left = {name: target.residuals for name, target in design.targets.items()}
         self._scale = whitener(self._gram(left)) if self._identifying else None
 
-    def add(self, stacks: Mapping[str, Stacked], by_estimator: Mapping[str, Columns]) -> None:
+    def add(self, stacks: Mapping[str, Stacked]) -> None:
         for name, stacked in stacks.items():
-            weights = self._row_weights(name)
-            for estimator, left in stacked.residuals.items():
-                self._errors[name, estimator].append((weights * left) @ left / weights.sum())
             self._weights[name].append(stacked.weights)
             for key, difference in stacked.double_differences.items():
                 self._differences[key] = max(self._differences[key], difference)
-        for estimator, own in by_estimator.items():
-            self.note(estimator, own)
+
+    def add_residuals(self, estimator: str, residuals: Columns) -> None:
+        for name, left in residuals.items():
+            weights = self._row_weights(name)
+            self._errors[name, estimator].append((weights * left) @ left / weights.sum())
+        self.note(estimator, residuals)
 
     def note(self, estimator: str, residuals: Columns) -> None:
         """Adds to `ratios`, if the estimator has left residuals of all the identifying columns."""
