@@ -13,6 +13,8 @@ from ivstack_worker.settings import Settings
 from tests.generated_specs import cost
 from tests.support import inline, problem, study
 
+SEEDS = [*range(100), 584]
+
 
 def test_no_generated_spec_is_costly_to_check():
     def watch(seconds, used):
@@ -20,7 +22,7 @@ def test_no_generated_spec_is_costly_to_check():
         assert seconds < 60
 
     with closing(Apart()) as process:
-        found = [process.run(partial(cost, seed), watch, AssertionError()) for seed in range(100)]
+        found = [process.run(partial(cost, seed), watch, AssertionError()) for seed in SEEDS]
     assert max(seconds for seconds, _ in found) < 2
     assert {ending for _, ending in found} >= {"accepted", "limit_exceeded"}
 

@@ -2,8 +2,6 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,15 +9,17 @@ import pandas as pd
 from ivstack.data import dates
 from ivstack.data.table import Column
 from ivstack.numerics.arrays import Index, Mask
-from ivstack_schemas.problem import ProblemError, quoted
+from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.resources import ColumnFacts
-from ivstack_schemas.spec import Value
 
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_LOOKS_NUMERIC = r"[-+−(<>]?[$€£¥]?\s?[-−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s?[%€$£)]?"
+_WHOLE = re.compile(r"-?[0-9]+")
+_LOOKS_NUMERIC = re.compile(
+    r"[-+−(<>]?[$€£¥]?\s?[-−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s?[%€$£)]?"
+)
 
 _STRAY = r"""[.,;:!?'"’“”]+(?!\d)"""
-_JOINED = r"(?<=[^\W\d])[-_](?=[^\W\d])"
+_JOINED = r"[-_](?<=[^\W\d].)(?=[^\W\d])"
 
 
 def label(value: object) -> str:
@@ -62,10 +62,10 @@ def is_category(column: Column) -> bool:
     if column.facts.levels is not None:
         return True
     counts = column.values.value_counts()
-    labels = counts.index.to_series()
-    if not labels.str.fullmatch(r"-?\d+").all():
-        numeric = labels.str.fullmatch(_LOOKS_NUMERIC)
-        return max(numeric.mean(), counts[numeric].sum() / counts.sum()) < 0.5
+    labels = counts.index.tolist()
+    if not all(map(_WHOLE.fullmatch, labels)):
+        numeric = np.array([bool(_LOOKS_NUMERIC.fullmatch(each)) for each in labels])
+        return max(numeric.mean(), np.average(numeric, weights=counts.to_numpy())) < 0.5
     if len(labels) > len(column.values) / 3:
         raise ProblemError(
             "bad_value",
@@ -84,10 +84,10 @@ def as_labels(column: Column, case_sensitive: bool) -> pd.Series:
     labels = [unicodedata.normalize("NFC", each) for each in distinct.tolist()]
     if labels != distinct.tolist():
         values = pd.Series(pd.array(labels, str).take(codes, allow_fill=True), name=values.name)
-    if not case_sensitive and len({*map(_loosely, labels)}) < len({*labels}):
-        seen: dict[str, str] = {}
+    if not case_sensitive and len({*(loose := _loosely(labels))}) < len({*labels}):
+        seen, key = dict[str, str](), dict(zip(labels, loose, strict=True))
         for each in values.value_counts().index:
-            if (usual := seen.setdefault(_loosely(each), each)) != each:
+            if (usual := seen.setdefault(key[each], each)) != each:
                 reason = (
                     f"which other rows spell '{usual[:50]}', in another letter case, spacing or "
                     "punctuation. Spell them alike, or list the column in 'case_sensitive' to keep "
@@ -97,10 +97,11 @@ def as_labels(column: Column, case_sensitive: bool) -> pd.Series:
     return values
 
 
-def _loosely(text: str) -> str:
+def _loosely(labels: list[str]) -> list[str]:
     """Signs that can carry meaning stay, as in A-, <5 and 1.1."""
-    bare = re.sub(_STRAY, "", re.sub(_JOINED, " ", unicodedata.normalize("NFKC", text).casefold()))
-    return " ".join(bare.split()) or text
+    text = unicodedata.normalize("NFKC", "\0".join(each.replace("\0", " ") for each in labels))
+    bare = re.sub(_STRAY, "", re.sub(_JOINED, " ", text.casefold())).split("\0")
+    return [" ".join(each.split()) or own for each, own in zip(bare, labels, strict=False)]
 
 
 def as_codes(labels: pd.Series, facts: ColumnFacts) -> tuple[Index, list[str]]:
@@ -114,48 +115,6 @@ def as_codes(labels: pd.Series, facts: ColumnFacts) -> tuple[Index, list[str]]:
     places = distinct.map(saved) if saved else pd.to_numeric(distinct, errors="coerce")
     order = np.argsort(np.asarray(places, float), kind="stable")
     return np.argsort(order)[codes], distinct[order].tolist()
-
-
-def matching(
-    labels: pd.Series, wanted: Sequence[Value], field: str | None, facts: ColumnFacts
-) -> Mask:
-    """The rows with one of the values that the spec's `field`, or a test, asks for."""
-    distinct, dated, text = labels.dropna().unique().tolist(), facts.type == "date", is_text(labels)
-    by_label, by_number = {each for each in distinct if text}, defaultdict(list)
-    numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").tolist() if text else distinct
-    for number, each in zip(numbers, distinct, strict=True):
-        by_number[number].append(each)
-    meant: dict[Value, Value] = {word: float(code) for code, word in facts.value_labels.items()}
-    chosen: list[object] = []
-    for value in wanted:
-        found = list(by_label & {label(value)})
-        if not found and not (text and isinstance(value, str) and not dated):
-            found = by_number[_number(meant.get(label(value), value), dated)]
-        if not found:
-            asker = f"'{field}'" if field else "The test"
-            hint = " Write a date as 2020-12-31." if dated else ""
-            raise ProblemError(
-                "unknown_value",
-                f"{asker} asks for {quoted([label(value)])} in column '{labels.name}', but no "
-                f"row has that value.{hint}",
-                field=field,
-            )
-        chosen += found
-    return labels.isin(chosen).to_numpy(bool)
-
-
-def _number(value: Value, dated: bool) -> float:
-    if not isinstance(value, str):
-        return value
-    if dated:
-        found = dates.readings(pd.Series([value.strip()]))
-        return found[0].item() if len(found) == 1 else np.inf
-    if value.strip().removeprefix("-").isdecimal():
-        return int(value)
-    try:
-        return float(TRUTH.get(value.strip().lower(), value))
-    except ValueError:
-        return np.inf
 
 
 def cell_problem(values: pd.Series, bad: Mask | pd.Series, reason: str) -> str:

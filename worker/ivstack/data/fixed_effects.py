@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ivstack.numerics.arrays import Index, Mask, is_nested, renumber, sums
 from ivstack.numerics.grouping import Grouping
@@ -98,14 +97,19 @@ def units_in(level: Index, clusters: Sequence[Index]) -> Index:
 
 
 def _families(dummies: Mapping[str, Index]) -> Iterator[Grouping]:
-    families: list[tuple[list[str], NDArray[np.int16]]] = []
-    for name, level in dummies.items():
-        ones = np.flatnonzero(level == np.bincount(level).argmin())
-        family = next((each for each in families if not each[1][ones].any()), None)
-        if family is None:
-            families.append(family := (list[str](), np.zeros(len(level), np.int16)))
-        family[0].append(name)
-        family[1][ones] = len(family[0])
-    for names, codes in families:
+    families, held = list[list[str]](), list[int]()  # Each family's rows are the bits of a number.
+    ones = {name: level == np.bincount(level).argmin() for name, level in dummies.items()}
+    for name, own in ones.items():
+        bits = int.from_bytes(np.packbits(own).tobytes())
+        at = next((at for at, rows in enumerate(held) if not rows & bits), len(held))
+        if at == len(held):
+            families.append([])
+            held.append(0)
+        families[at].append(name)
+        held[at] |= bits
+    for names in families:
+        codes = np.zeros(len(ones[names[0]]), np.intp)
+        for code, name in enumerate(names, 1):
+            codes[ones[name]] = code
         name = names[0] if len(names) == 1 else f"{names[0]} … {names[-1]}"
-        yield Grouping(name, renumber(codes.astype(np.intp))[1], "", tuple(names))
+        yield Grouping(name, renumber(codes)[1], "", tuple(names))

@@ -11,9 +11,9 @@ from ivstack.data.columns import (
     is_category,
     is_text,
     label,
-    matching,
     usable,
 )
+from ivstack.data.finding import Finder
 from ivstack.data.table import Column
 from ivstack.numerics.arrays import Index
 from ivstack_schemas.problem import ProblemError, quoted
@@ -122,7 +122,7 @@ def _advice(column: Column, regressor: bool) -> str:
 
 
 def _indicator(labels: pd.Series, spec: Spec, facts: ColumnFacts) -> tuple[pd.Series, str]:
-    ones = matching(labels, [spec.ones[str(labels.name)]], "ones", facts)
+    ones = Finder(labels, facts).among([spec.ones[str(labels.name)]], "ones")
     others = labels[~ones].dropna().unique()
     if len(others) > 1:
         raise ProblemError(

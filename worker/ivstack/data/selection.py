@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ivstack.data.columns import as_codes, matching, refuse_cell
+from ivstack.data.columns import as_codes, refuse_cell
+from ivstack.data.finding import Finder
 from ivstack.data.folds import can_train
 from ivstack.data.groups import subgroups
 from ivstack.data.roles import Typed, type_columns
@@ -78,7 +79,7 @@ def select(columns: Mapping[str, Column], where: Vector | None, spec: Spec) -> S
     typed, total = type_columns(columns, spec), len(columns[spec.outcome].values)
     inside = np.ones(total, bool) if where is None else where == 1
     for name, wanted in spec.subset.items():
-        inside &= matching(typed.labels[name], wanted, "subset", columns[name].facts)
+        inside &= Finder(typed.labels[name], columns[name].facts).among(wanted, "subset")
     unusable = {name: c.values.isna().to_numpy() & inside for name, c in columns.items()}
     gaps = {n: unusable[n] for n in columns.keys() - spec.besides_controls(columns)}
     if spec.missing_controls == "keep":

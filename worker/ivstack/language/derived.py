@@ -1,11 +1,13 @@
 """A table with the columns that a spec derives from it, and the rows that its filter keeps."""
 
+import re
 from collections.abc import Collection, Iterable
 from graphlib import CycleError, TopologicalSorter
 
 import pandas as pd
 
 from ivstack.data.columns import usable
+from ivstack.data.finding import Finder
 from ivstack.data.naming import matcher, repeated
 from ivstack.data.table import Column, Table
 from ivstack.language.expressions import TRUTHS, Evaluator
@@ -15,8 +17,10 @@ from ivstack_schemas.limits import Limits
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_schemas.spec import Spec
 
-MAX_CHARACTERS = 100_000
-"""The limit on all of a spec's expressions together."""
+MAX_CHARACTERS, MAX_TOKENS = 100_000, 30_000
+"""The limits on all of a spec's expressions together."""
+
+_TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[\w.]+|[^\s()]""")
 
 MAX_COMBINED = 200
 """The limit on the categories that they combine, which takes far longer than arithmetic."""
@@ -41,10 +45,13 @@ class Derived:
         self._sources = {n: Source("derived", text, n) for n, text in spec.derived.items()}
         if spec.where:
             self._sources[WHERE] = Source("where", spec.where)
-        if sum(len(source.text) for source in self._sources.values()) > MAX_CHARACTERS:
-            raise ProblemError(
-                "limit_exceeded", f"The expressions have over {MAX_CHARACTERS:,} characters in all."
-            )
+        texts = [source.text for source in self._sources.values()]
+        if (
+            sum(map(len, texts)) > MAX_CHARACTERS
+            or sum(map(len, map(_TOKEN.findall, texts))) > MAX_TOKENS
+        ):
+            size = f"{MAX_CHARACTERS:,} characters, or {MAX_TOKENS:,} names, numbers and signs,"
+            raise ProblemError("limit_exceeded", f"The expressions have over {size} in all.")
         self._trees = {name: branches(source.parse())[0] for name, source in self._sources.items()}
         self._match = matcher(self.names, "in the data set")
         self._truths = TRUTHS.keys() - {name.casefold() for name in self.names}
@@ -52,6 +59,7 @@ class Derived:
         self._case_sensitive = self._match("case_sensitive", spec.case_sensitive)
         self._place = {name: at for at, name in enumerate(self.names)}.__getitem__
         self._columns, self._steps, self._combined = dict[str, Column](), 0, 0
+        self._finders: dict[object, Finder] = {}
         try:
             self._order = list(TopologicalSorter(self._inputs).static_order())
         except CycleError as cycle:
@@ -129,7 +137,7 @@ class Derived:
         def column(node: Node) -> Column | None:
             return self._columns[name] if (name := self.name_of(source, node)) else None
 
-        evaluator = Evaluator(source, column, self._rows, self._case_sensitive)
+        evaluator = Evaluator(source, column, self._rows, self._case_sensitive, self._finders)
         if source.field == "where":
             found = Column(pd.Series(evaluator.truth(tree)))
         else:

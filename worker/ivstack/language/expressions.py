@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ivstack.data import dates
-from ivstack.data.columns import as_codes, as_labels, as_numbers, is_text, matching
+from ivstack.data.columns import as_codes, as_labels, as_numbers, is_text
+from ivstack.data.finding import Finder
 from ivstack.data.table import Column
 from ivstack.language.syntax import Node, Source, branches, literal, tokens, word
 from ivstack.numerics.arrays import Vector, group
@@ -65,10 +66,11 @@ class Evaluator:
         column: Callable[[Node], Column | None],
         rows: int,
         case_sensitive: Sequence[str],
+        finders: dict[object, Finder],
     ) -> None:
-        """`column` gives the one that a node is, if it is one."""
+        """`column` gives the one that a node is, if it is one. Expressions share `finders`."""
         self._source, self._column, self._rows = source, column, rows
-        self._case_sensitive = case_sensitive
+        self._case_sensitive, self._finders = case_sensitive, finders
         self.notes: list[str] = []
 
     def column(self, node: Node, name: str) -> Column:
@@ -174,8 +176,8 @@ class Evaluator:
     def _equal(self, left: Node, right: Node) -> Vector:
         both = [c for c in map(self._column, (left, right)) if c and c.values.dtype.kind != "f"]
         if len(both) == 2 and is_text(both[0].values) == is_text(both[1].values):
-            a, b = map(self._labels, both)
-            return np.where(a.isna() | b.isna(), np.nan, (a == b).fillna(False))
+            a, b = map(self._finder, both)
+            return np.where((a.codes < 0) | (b.codes < 0), np.nan, a.equals(b))
         x, y = self._beside(left, right), self._beside(right, left)
         return np.where(np.isnan(x) | np.isnan(y), np.nan, x == y)
 
@@ -186,7 +188,7 @@ class Evaluator:
         column = self._column(node)
         if column and (is_text(column.values) or any(isinstance(x, str) for x in literals)):
             wanted = [x for x in literals if x is not None]
-            found = matching(self._labels(column), wanted, None, column.facts)
+            found = self._finder(column).among(wanted, None)
         elif column and column.values.dtype.kind != "f":
             whole = [int(x) for x in literals if x is not None and float(x).is_integer()]
             found = column.values.isin(whole).to_numpy(bool)
@@ -210,6 +212,11 @@ class Evaluator:
 
     def _labels(self, column: Column) -> pd.Series:
         return as_labels(column, column.values.name in self._case_sensitive)
+
+    def _finder(self, column: Column) -> Finder:
+        if (name := column.values.name) not in self._finders:
+            self._finders[name] = Finder(self._labels(column), column.facts)
+        return self._finders[name]
 
     def _combination(self, node: Node) -> pd.Series:
         known, codes, names = np.ones(self._rows, bool), [], []

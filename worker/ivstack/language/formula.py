@@ -1,6 +1,7 @@
 """A formula in fixest's order, rewritten as the spec's role fields and derived columns."""
 
-from ivstack.data.columns import as_codes, as_labels, matching
+from ivstack.data.columns import as_codes, as_labels
+from ivstack.data.finding import Finder
 from ivstack.data.naming import unused
 from ivstack.data.table import Table
 from ivstack.language.derived import MAX_CHARACTERS, Derived
@@ -159,7 +160,9 @@ class _Formula:
                     "too_few_rows", f"Column '{name}' has no value in the rows kept."
                 )
             labels = (
-                labels[~matching(labels, omitted, "formula", column.facts)] if omitted else labels
+                labels[~Finder(labels, column.facts).among(omitted, "formula")]
+                if omitted
+                else labels
             )
             self._found[name, omitted] = as_codes(labels, column.facts)[1]
         return self._found[name, omitted]

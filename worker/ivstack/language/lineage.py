@@ -9,11 +9,16 @@ from ivstack.language.derived import Derived
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.spec import MAX_SETS, Absorbed, Spec
 
+MAX_PAIRS = 50_000
+
 
 def follow_constraints(
     sets: Sequence[list[str]], controls: Sequence[str], effects: Sequence[str], derived: Derived
 ) -> list[list[str]]:
     """The forbidden sets among the controls: a member stands for all that is made from it."""
+    if sum(len(names) * (len(names) - 1) // 2 for names in sets) > MAX_PAIRS:
+        detail = f"'forbidden_interactions' holds over {MAX_PAIRS:,} pairs. Use smaller sets."
+        raise ProblemError("limit_exceeded", detail, field="forbidden_interactions")
     heirs, is_control = defaultdict[str, list[str]](list), set(controls)
     for term in dict.fromkeys([*controls, *effects] if sets else []):
         for name in derived.origins(Absorbed.of(term, derived.names).columns):
