@@ -124,7 +124,12 @@ def _search(plain: Workspace, work: Workspace, screen: Screen) -> list[Product]:
     """Each round mends the terms that it has, screens for more, and tests the best of those."""
     found: list[Product] = []
     most = min(thresholds.MOST_FOUND * work.span.room, thresholds.MOST_TERMS)
-    for _ in range(thresholds.ROUNDS):
+    seen: list[list[Product]] = []
+    for number in range(thresholds.ROUNDS):
+        if found in seen:  # The rounds now repeat, so the end of the last one is known.
+            cycle = seen[seen.index(found) :]
+            return recut(plain, cycle[(thresholds.ROUNDS - number) % len(cycle)])
+        seen.append(found)
         before = recut(plain, found)
         found = (
             before if (mended := revised(work, screen, before)) == before else recut(plain, mended)
