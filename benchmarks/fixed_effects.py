@@ -1,4 +1,4 @@
-"""One `ols` learner on a large panel, beside pyfixest: `python -m benchmarks.fixed_effects`."""
+"""No learners on a large panel, beside pyfixest: `python -m benchmarks.fixed_effects`."""
 
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ SPEC = {
     "controls": CONTROLS,
     "fixed_effects": ["unit", "year"],
     "cluster": "unit",
-    "learners": [{"kind": "ols"}],
+    "learners": "none",
 }
 
 
