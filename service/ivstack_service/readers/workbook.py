@@ -53,10 +53,6 @@ def read(source: Upload) -> Found:
 
 def _typed(cell: object) -> object:
     """A workbook shows a duration of under a day as a time."""
-    return (
-        None
-        if isinstance(cell, str)
-        else pd.Timedelta(str(cell))
-        if isinstance(cell, time)
-        else cell
-    )
+    if isinstance(cell, time):
+        return pd.Timedelta(str(cell))
+    return None if isinstance(cell, str) else cell

@@ -58,6 +58,17 @@ class Table:
     read: Callable[[list[str]], Mapping[str, Column]]
     """Only the columns that a job uses need be fetched and tidied."""
 
+    def remembering(self) -> "Table":
+        """The same, but each column is fetched only once."""
+        known: dict[str, Column] = {}
+
+        def read(names: list[str]) -> dict[str, Column]:
+            if new := [name for name in names if name not in known]:
+                known.update(self.read(new))
+            return {name: known[name] for name in names}
+
+        return Table(self.names, read)
+
     @classmethod
     def of(cls, columns: Mapping[str, Column]) -> "Table":
         return cls(list(columns), lambda names: {name: columns[name] for name in names})

@@ -152,7 +152,7 @@ class Design:
 def prepare(table: Table, spec: Spec | Mapping[str, Any], limits: Limits | None = None) -> Design:
     """Refuses all that can be known without fitting. `limits` default to the environment's."""
     limits, spec = limits or Limits.load(), parse(Spec, spec)
-    kind = model_named(spec.model)
+    kind, table = model_named(spec.model), table.remembering()
     spec, derived = resolve(spec, table, limits, kind)
     kind.check(spec)
     used = spec.columns(derived.names)

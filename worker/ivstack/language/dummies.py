@@ -9,7 +9,7 @@ from ivstack.data.columns import as_codes, as_labels
 from ivstack.data.naming import unused
 from ivstack.data.selection import Selection
 from ivstack.language.derived import Derived
-from ivstack.language.syntax import quote
+from ivstack.language.syntax import level_test, quote
 from ivstack.numerics.arrays import Index
 from ivstack_schemas.problem import ProblemError, quoted
 from ivstack_schemas.spec import MAX_TREATMENTS, Spec
@@ -29,8 +29,7 @@ def with_dummies(spec: Spec, derived: Derived, chosen: Selection) -> Spec | None
             treatments.append(name)
             continue
         for level in _later_levels(name, chosen, MAX_TREATMENTS + 2 - len(spec.treatments)):
-            test = quote(name, "`") + " == " + quote(level, '"')
-            treatments.append(define(f"{name}={level}", test))
+            treatments.append(define(f"{name}={level}", level_test(name, level)))
     gaps = [define(f"{n} missing", f"isna({quote(n, '`')})") for n in _unmarked(spec, chosen)]
     update = {
         "treatments": treatments,

@@ -5,7 +5,7 @@ from ivstack.data.finding import Finder
 from ivstack.data.naming import unused
 from ivstack.data.table import Table
 from ivstack.language.derived import MAX_CHARACTERS, Derived
-from ivstack.language.syntax import Source, branches, quote
+from ivstack.language.syntax import Source, branches, level_test, quote
 from ivstack.language.terms import Factor, Reader, Term
 from ivstack.models.base import Model
 from ivstack.thresholds import FEW_LEVELS
@@ -117,7 +117,7 @@ class _Formula:
                 category = self._category(categories)
                 skipped = not omitted and frozenset(numbers) in present
                 for level in self._levels(category, omitted)[skipped:]:
-                    test = "(" + quote(category, "`") + " == " + quote(level, '"') + ")"
+                    test = f"({level_test(category, level)})"
                     name = ":".join([f"{category}={level}", *map(str, numbers)])
                     names.append(self._define(name, " * ".join([test, *(f.code for f in numbers)])))
         return names

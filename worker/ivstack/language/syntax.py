@@ -138,3 +138,8 @@ def literal(node: Node) -> int | float | str | None:
 
 def quote(text: str, mark: str) -> str:
     return mark + text.replace(mark, 2 * mark) + mark
+
+
+def level_test(column: str, level: str) -> str:
+    """The expression of a level's dummy."""
+    return quote(column, "`") + " == " + quote(level, '"')

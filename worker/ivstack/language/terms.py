@@ -53,6 +53,7 @@ _Terms = dict[frozenset[Factor], Term]
 class Reader:
     def __init__(self, source: Source, known: Derived, categorical: Iterable[str]) -> None:
         self._source, self._known, self._categorical = source, known, {*categorical}
+        self._short_truths = {"T", "F"}.difference(known.names)
         self._kinds, self._work = dict[str, str](), 0
 
     def check(self, node: Node) -> None:
@@ -67,7 +68,7 @@ class Reader:
         elif name and name not in _CATEGORY:
             check_call(source, node)
         for part in parts:
-            if node.data == "comparison" and source.of(part) in {"T", "F"} - {*self._known.names}:
+            if node.data == "comparison" and source.of(part) in self._short_truths:
                 raise source.refusal(part, "Write TRUE or FALSE in full.")
             self.check(part)
         self._known.name_of(source, node)

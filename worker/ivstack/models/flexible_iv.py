@@ -78,9 +78,8 @@ class FlexibleIV(PartiallyLinear):
     def instrument_columns(self) -> tuple[Columns, Columns]:
         own = self.summaries(self.spec.instruments)
         most = max(min(MOST_DUMMIES, MOST_VALUES / self.sample.size), len(own))
-        return own, Model.instrument_columns(self)[1] if Model.instrument_terms(
-            self
-        ) <= most else {}
+        few = Model.instrument_terms(self) <= most
+        return own, self.sample.dummy_columns(self.spec.instruments) if few else {}
 
     def instruments(self, linear: Sequence[str] | None) -> Sequence[str]:
         return sorted(self.spec.instruments, key=self.judges.__contains__)

@@ -15,7 +15,7 @@ import numpy as np
 import within
 
 from ivstack.numerics.arrays import Index, Matrix, Vector
-from ivstack.numerics.grouping import Grouping
+from ivstack.numerics.grouping import Grouping, with_constant
 from ivstack_schemas.problem import ProblemError
 
 PRECISE = 1e-12
@@ -29,8 +29,7 @@ class Absorber:
     def __init__(self, effects: Sequence[Grouping], weights: Vector) -> None:
         with _STARTING:
             self._library = library = _library(os.getpid())
-        if not any(effect.intercept for effect in effects):
-            effects = [*effects, Grouping("", np.zeros(len(weights), np.intp))]
+        effects = with_constant(effects, len(weights))
         self._columns: list[tuple[Index, Vector | None]] = []
         """For each intercept and slope, every row's coefficient and what that multiplies."""
         self.size, design = 0, []

@@ -59,6 +59,11 @@ def sums(index: Index, values: Vector, size: int = 0) -> Vector:
     return np.bincount(index, values, size).astype(float, copy=False)
 
 
+def means_by(level: Index, values: Vector, weights: Vector) -> Vector:
+    """For each row, the weighted mean of `values` in its level."""
+    return (sums(level, weights * values) / sums(level, weights))[level]
+
+
 def mean_and_spread(values: Vector, weights: Vector) -> tuple[float, float]:
     """The weighted mean and standard deviation."""
     total = weights.sum()

@@ -1,6 +1,6 @@
 """One fixed effect: its levels, and what each level absorbs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -48,3 +48,10 @@ class Grouping:
             squares = sums(level, weights * column**2)
             found.append(column / np.sqrt(np.where(squares > least, squares, np.inf))[level])
         return np.array(found)
+
+
+def with_constant(effects: Sequence[Grouping], rows: int) -> Sequence[Grouping]:
+    """With one level for all rows added, unless an effect has intercepts already."""
+    if any(effect.intercept for effect in effects):
+        return effects
+    return [*effects, Grouping("", np.zeros(rows, np.intp))]

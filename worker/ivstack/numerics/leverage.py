@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, hstack
 
 from ivstack.numerics.absorption import Absorber
 from ivstack.numerics.arrays import Index, Matrix, Vector
-from ivstack.numerics.grouping import Grouping
+from ivstack.numerics.grouping import Grouping, with_constant
 
 MOST_COEFFICIENTS, MOST_PAIRS, DRAWS = 4000, 40_000_000, 100
 """It is exact while all effects but the largest have this many coefficients, and these make this
@@ -17,8 +17,7 @@ many pairs with the largest's. Beyond that it is estimated from so many random p
 
 
 def leverage(effects: Sequence[Grouping], weights: Vector) -> Vector:
-    if not any(effect.intercept for effect in effects):
-        effects = [*effects, Grouping("", np.zeros(len(weights), np.intp))]
+    effects = with_constant(effects, len(weights))
     largest, *others = sorted(effects, key=lambda effect: -effect.size)
     count = sum(effect.size for effect in others)
     if count > MOST_COEFFICIENTS or count * largest.size > MOST_PAIRS:

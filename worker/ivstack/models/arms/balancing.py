@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ivstack.balancing.basis import Basis, Fitting, share
+from ivstack.balancing.basis import Basis, share
 from ivstack.inference.variances.leverage import adjust
 from ivstack.models.arms.contrast import Contrast, clipped
 from ivstack.numerics.arrays import Matrix, Vector
@@ -22,7 +22,7 @@ def balanced(basis: Basis, stack: Contrast, targets: Matrix, fits: Matrix) -> Co
     each arm, (2, targets, rows)."""
     population = stack.arms[1] if stack.treated_only else np.ones(len(basis.weights))
     shares, side = basis.weights * population / (basis.weights @ population), stack.arms[1] - 0.5
-    fitting = Fitting(replace(basis, weights=basis.weights * _inverse_propensities(basis, stack)))
+    fitting = replace(basis, weights=basis.weights * _inverse_propensities(basis, stack)).fitting
     least = np.minimum(EXTREME, stack.arms.mean(axis=1, keepdims=True) / THIN) + 1e-12
     m, roots = np.clip(stack.propensities, least, 1 - least[::-1]), np.sqrt(fitting.weights)
     odds = np.log([m[1] / m[0]] if stack.arms.any(axis=0).all() else m)

@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 from ivstack.data.absorbing import Absorbing, listed_and_large
 from ivstack.data.selection import Selection, require_rows
 from ivstack.models.base import wrong_model
-from ivstack.numerics.arrays import Index, Matrix, Vector, group, is_nested, sums
+from ivstack.numerics.arrays import Index, Matrix, Vector, group, is_nested, means_by
 from ivstack_schemas.problem import quoted
 from ivstack_schemas.spec import Spec
 
@@ -57,8 +57,7 @@ class Strata:
         """Each arm's share of each row's stratum."""
 
     def means(self, values: Vector) -> Vector:
-        level, weights = self._level, self._weights
-        return (sums(level, weights * values) / sums(level, weights))[level]
+        return means_by(self._level, values, self._weights)
 
     def propensities(self, linear: Matrix) -> Matrix:
         """The controls' part of a `linear` fit goes into the log odds, where it cannot take a

@@ -17,7 +17,16 @@ import numpy as np
 from ivstack.data.folds import LENIENCY_STREAM, draw_folds
 from ivstack.data.sample import Sample
 from ivstack.numerics.absorption import Absorber
-from ivstack.numerics.arrays import Index, Matrix, Vector, group, is_nested, renumber, sums
+from ivstack.numerics.arrays import (
+    Index,
+    Matrix,
+    Vector,
+    group,
+    is_nested,
+    means_by,
+    renumber,
+    sums,
+)
 from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import FEW_LEVELS, HALVED_ROWS, HALVINGS
 
@@ -33,8 +42,7 @@ def needs_leniency(sample: Sample, name: str) -> bool:
 
 
 def level_means(sample: Sample, name: str, values: Vector) -> Vector:
-    level = _level(sample, name)
-    return (sums(level, sample.weights * values) / sums(level, sample.weights))[level]
+    return means_by(_level(sample, name), values, sample.weights)
 
 
 def leniency(sample: Sample, name: str, residuals: Vector, seed: int) -> Matrix:
