@@ -97,7 +97,7 @@ def check_apart(
     try:
         return process.run(work, watch, crash)
     finally:
-        if 0 < process.memory < IDLE_WORKER:
+        if 0 < process.memory < 2 * IDLE_WORKER:
             _IDLE.append(process)
         else:
             process.close()

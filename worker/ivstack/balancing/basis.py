@@ -11,7 +11,7 @@ from ivstack.data.cells import Cells
 from ivstack.inference.variances.leverage import Hat
 from ivstack.learners.points import Points
 from ivstack.learners.polynomial.expansion import Expansion
-from ivstack.numerics.arrays import Index, Matrix, Vector, renumber, whitener
+from ivstack.numerics.arrays import Index, Matrix, Vector, renumber, squares, whitener
 from ivstack.numerics.grouping import Grouping
 from ivstack.numerics.pooled import Pooled, Pools
 from ivstack.thresholds import BEYOND_CHANCE
@@ -135,7 +135,7 @@ class Fitting:
             sizes.append(column**2 @ weights)
         points.subtract(columns, self._fits(self._slopes(list(map(points.totals, columns)))))
         columns *= np.sqrt(weights)
-        columns[np.einsum("ij,ij->i", columns, columns) <= 1e-18 * np.array(sizes)] = 0
+        columns[squares(columns) <= 1e-18 * np.array(sizes)] = 0
         return columns
 
     def left_of(self, columns: Pooled) -> Pooled:
@@ -156,16 +156,16 @@ class Fitting:
         self._squares = np.empty(len(points.cell))
         for some, block in self.basis.blocks():
             sketch, fits = np.split(both @ block, [SKETCH])
-            own = _column_squares(sketch)
+            own = squares(sketch.T)
             heavy = own * points.weights[some] > LIGHT
-            own[heavy] = _column_squares(self.root @ block[:, heavy])
+            own[heavy] = squares((self.root @ block[:, heavy]).T)
             self._squares[some] = own
             yield some, fits
 
     def leverage(self) -> Vector:
         """Each row's, without that of the fixed effects."""
         if self._squares is None:
-            each = (_column_squares(self.root @ block) for _, block in self.basis.blocks())
+            each = (squares((self.root @ block).T) for _, block in self.basis.blocks())
             self._squares = np.concatenate(list(each))
         return self._squares[self.basis.points.point] * self.weights
 
@@ -184,13 +184,9 @@ class Fitting:
             return found
 
         def diagonal() -> Vector:
-            return self.leverage() + _column_squares(own)
+            return self.leverage() + squares(own.T)
 
         return Hat(root, diagonal, self.weights, basis.fixed_effects, basis.clusters, basis.overfit)
-
-
-def _column_squares(matrix: Matrix) -> Vector:
-    return np.einsum("ij,ij->j", matrix, matrix)
 
 
 def share(left: Vector, fit: Vector, spread: Vector | float = 1) -> float:

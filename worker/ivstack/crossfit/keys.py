@@ -50,8 +50,8 @@ class Keys:
     """Those of the tasks of some jobs. A design's data are hashed when they are first needed."""
 
     def __init__(self, jobs: Sequence[Plan]) -> None:
-        plans, cells = {plan.design: plan for job in jobs for plan in job.every}, dict[int, str]()
-        self._of = cache(lambda design: _DesignKeys(plans[design], cells))
+        plans, known = {plan.design: plan for job in jobs for plan in job.every}, dict[int, str]()
+        self._of = cache(lambda design: _DesignKeys(plans[design], known))
 
     def __getitem__(self, task: Task) -> str:
         return self._of(task.design)[task]
@@ -62,24 +62,31 @@ class Keys:
 
 
 class _DesignKeys:
-    def __init__(self, plan: Plan, cells: dict[int, str]) -> None:
-        self._design, sample = plan.design, plan.design.sample
+    def __init__(self, plan: Plan, known: dict[int, str]) -> None:
+        """`known` holds the digests of what several designs share, by its identity."""
+        self._design, self._known, sample = plan.design, known, plan.design.sample
         self._shared = digest(
             versions(),
             plan.design.spec.seed,
-            sample.rows,
-            sample.weights,
+            self._once(sample.rows),
+            self._once(sample.weights),
             sample.units,
             [
                 digest(e.level, e.controls, e.intercept, *e.slopes.values())
                 for e in sample.fixed_effects
             ],
         )
-        self._targets = {name: digest(each.values) for name, each in plan.design.targets.items()}
+        self._targets = {name: self._once(each) for name, each in plan.design.values.items()}
         self._folds = [
-            digest(splits.folds, sample.crossed, splits.sampled) for splits in plan.splits
+            digest(self._once(splits.folds), sample.crossed, splits.sampled)
+            for splits in plan.splits
         ]
-        self._cells = cells
+
+    def _once(self, kept: object) -> str:
+        """The digest of an array that its design keeps, so that its identity is never reused."""
+        if id(kept) not in self._known:
+            self._known[id(kept)] = digest(kept)
+        return self._known[id(kept)]
 
     def __getitem__(self, task: Task) -> str:
         if isinstance(task, Choosing):
@@ -126,10 +133,10 @@ class _DesignKeys:
         )
 
     def _features(self, names: tuple[str, ...]) -> str:
-        if id(cells := self._design.cells(names)) not in self._cells:
-            self._cells[id(cells)] = digest(
+        if id(cells := self._design.cells(names)) not in self._known:
+            self._known[id(cells)] = digest(
                 cells.controls.columns,
                 *(digest(cells.controls.column(at)) for at in range(len(cells.controls.columns))),
                 cells.cell,
             )
-        return self._cells[id(cells)]
+        return self._known[id(cells)]

@@ -109,10 +109,13 @@ def select(columns: Mapping[str, Column], where: Vector | None, spec: Spec) -> S
     return replace(chosen, clusters=list(map(chosen.codes, spec.cluster_names)))
 
 
-def sample_of(chosen: Selection, fixed_effects: list[Grouping], spec: Spec) -> Sample:
+def sample_of(
+    chosen: Selection, fixed_effects: list[Grouping], spec: Spec, like: Sample | None = None
+) -> Sample:
+    """It shares the arrays of a sample that it is `like` in all but the outcome."""
     columns, size, typed = chosen.columns, len(chosen.rows), chosen.typed
     declared = {*spec.categorical, *(n for e in fixed_effects if e.whole for n in e.controls)}
-    values, levels, notes = {}, {}, list(typed.notes)
+    values, levels, notes = {}, dict[str, list[str]](), list(typed.notes)
     model = {
         spec.outcome,
         *spec.treatments,
@@ -122,13 +125,16 @@ def sample_of(chosen: Selection, fixed_effects: list[Grouping], spec: Spec) -> S
         spec.time,
     }
     for name in (name for name in columns if name in model):
-        if name in typed.categories:
+        if like and name in like.values and name != spec.outcome:
+            values[name] = like.values[name]
+            levels |= {name: like.levels[name]} if name in like.levels else {}
+        elif name in typed.categories:
             codes, levels[name] = as_codes(typed.labels[name], columns[name].facts)
-            values[name], count = codes.astype(float), len(levels[name])
-            if name not in declared:
-                notes.append(f"'{name}' is text, so it is a category with {count} levels.")
+            values[name] = codes.astype(float)
         else:
             values[name] = finite(typed.numbers[name])
+        if name in levels and name not in declared:
+            notes.append(f"'{name}' is text, so it is a category with {len(levels[name])} levels.")
         if name not in spec.controls and np.ptp(values[name]) == 0:
             raise ProblemError(
                 "constant_column",
@@ -136,10 +142,10 @@ def sample_of(chosen: Selection, fixed_effects: list[Grouping], spec: Spec) -> S
             )
     by = subgroups(typed.labels[spec.by], columns[spec.by].facts) if spec.by else (None, [])
     sample = Sample(
-        rows=chosen.rows,
+        rows=like.rows if like else chosen.rows,
         values=values,
         levels=levels,
-        weights=_weights(typed.numbers[spec.weights]) if spec.weights else np.ones(size),
+        weights=like.weights if like else _weights(chosen, spec.weights),
         clusters=chosen.clusters,
         labelled=typed.labels,
         dates={name for name, column in columns.items() if column.facts.type == "date"},
@@ -178,8 +184,10 @@ def finite(column: pd.Series) -> Vector:
     return values
 
 
-def _weights(column: pd.Series) -> Vector:
-    weights = finite(column)
+def _weights(chosen: Selection, name: str | None) -> Vector:
+    if not name:
+        return np.ones(len(chosen.rows))
+    weights = finite(column := chosen.typed.numbers[name])
     refuse_cell(column, weights < 0, "but weights cannot be negative")
     return weights / weights.mean()
 

@@ -267,7 +267,8 @@ def _prepare(
         like = like if like and is_like(like) else None
     spec = with_lags(spec, chosen)
     dependence = like.dependence if like else dependence_of(spec, chosen)
-    sample = replace(sample_of(chosen, effects, spec), clusters=list(dependence.clusters))
+    sample = sample_of(chosen, effects, spec, like.sample if like else None)
+    sample = replace(sample, clusters=list(dependence.clusters))
     sample.described.update(like.sample.described if like else {})
     sample.notes.extend(
         [*derived.notes, *endogenous_controls(spec, derived), *powers_of_sums(spec)]

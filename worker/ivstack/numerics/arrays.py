@@ -88,3 +88,8 @@ def whitener(gram: Matrix, norms: Vector | None = None) -> Matrix:
     values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
     keep = values > REDUNDANT
     return vectors[:, keep] / np.sqrt(values[keep]) / norms[:, None]
+
+
+def squares(rows: Matrix) -> Vector:
+    """Each row's sum of squares."""
+    return np.einsum("ij,ij->i", rows, rows)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ivstack.numerics.arrays import Index, Matrix, Rows, Vector, examples, group, sums
+from ivstack.numerics.arrays import Index, Matrix, Rows, Vector, examples, group, squares, sums
 
 
 class Pools:
@@ -85,7 +85,7 @@ class Pooled:
 
     def squares(self) -> Vector:
         """Each row's sum of squares."""
-        own = np.einsum("ij,ij->j", self.values, self.values)
+        own = squares(self.values.T)
         return Pooled(own, self.pools, None if self.scale is None else self.scale**2)[:]
 
     def of_pools(self, codes: Index) -> Index:

@@ -6,7 +6,7 @@ from scipy.special import chdtri
 from ivstack.balancing.search.span import Span, without
 from ivstack.balancing.search.workspace import Workspace
 from ivstack.balancing.terms import Product
-from ivstack.numerics.arrays import Matrix, Vector, whitener
+from ivstack.numerics.arrays import Matrix, Vector, squares, whitener
 from ivstack.thresholds import PLAIN_BAR, PLAIN_DOUBT, PRIOR_UNITS, REFUSALS
 
 
@@ -14,27 +14,22 @@ def passing(work: Workspace, terms: list[Product], basis: Matrix, chance: float)
     """Those with a p-value under `chance`, given the `basis` and the better ones."""
     span, new, left = work.span, list[Product](), without(basis, work.targets)
     columns = work.centred(terms)
-    floors, columns = 1e-8 * span.norms(columns) ** 2, without(basis, span.left(columns))
-    sizes, white, taken = (
-        np.einsum("ij,ij->i", columns, columns),
-        work.white(left),
-        span.taken(basis),
-    )
-    bar = chdtri(len(left), chance)
+    floors, columns = 1e-8 * span.norms(columns) ** 2, span.prepared(columns)
+    sizes, white, taken = span.sizes(columns, basis), work.white(left), span.taken(basis)
+    bar, products = chdtri(len(left), chance), squares(columns @ white.T)
     for tried in range(len(terms)):
-        free = span.room - len(basis) - len(new)
-        gains = np.sum((columns @ white.T) ** 2, axis=1) / np.where(sizes > floors, sizes, np.inf)
+        free = span.room - len(basis)
+        gains = products / np.where(sizes > floors, sizes, np.inf)
         if gains[best := gains.argmax()] * free < bar or tried - len(new) == REFUSALS:
             break
-        unit, floors[best] = columns[best] / np.linalg.norm(columns[best]), np.inf
+        unit, floors[best] = span.beyond(basis, columns[best]), np.inf
         robust, source = _chi_squared(span, unit, white, free, taken)
         # Where much confounding is left in a term's own rows, it swells the robust variance.
         if robust > bar or (robust > bar / PLAIN_DOUBT and source > bar * PLAIN_BAR):
             new.append(terms[best])
-            shares = columns @ unit
-            columns -= shares[:, None] * unit
-            sizes, left = sizes - shares**2, without(unit[None], left)
-            white = work.white(left)
+            basis, left = np.vstack([basis, unit]), without(unit[None], left)
+            sizes, white = sizes - (columns @ unit) ** 2, work.white(left)
+            products = squares(columns @ white.T)
     return new
 
 

@@ -14,7 +14,7 @@ from ivstack import thresholds
 from ivstack.balancing.search.menu import Menu, controls_in, is_linear, product_of, with_parts
 from ivstack.balancing.search.span import Span
 from ivstack.balancing.terms import Product
-from ivstack.numerics.arrays import Vector
+from ivstack.numerics.arrays import Vector, squares
 
 
 def padding(
@@ -38,7 +38,7 @@ def padding(
         return terms[:most]
     columns = menu.columns.of(terms)
     left = span.left(columns)
-    sizes = np.einsum("ij,ij->i", left, left)
+    sizes = squares(left)
     new = sizes > 1e-10 * span.norms(columns) ** 2
     # What a term takes by chance. It is large if both the term and the source vary by cluster.
     costs = span.sandwich(left * source) / np.where(new, sizes * (source @ source) + 1e-300, np.inf)

@@ -7,6 +7,7 @@ from ivstack.balancing.search.screen import Screen
 from ivstack.balancing.search.span import without
 from ivstack.balancing.search.workspace import Workspace
 from ivstack.balancing.terms import Product, Shape
+from ivstack.numerics.arrays import squares
 from ivstack.thresholds import NEEDLESS, SHORTLIST
 
 
@@ -22,10 +23,10 @@ def revised(work: Workspace, screen: Screen, found: list[Product]) -> list[Produ
         own /= np.linalg.norm(own) + 1e-300
         slopes, options = targets @ own, [(NEEDLESS / room, Product())]
         if rivals := _rivals(work, screen, term, terms):
-            columns = work.span.left(work.centred(rivals))
-            shares, sizes = columns @ own, np.einsum("ij,ij->i", columns, columns)
-            sizes += shares**2 - np.sum((columns @ basis.T) ** 2, axis=1) + 1e-6 * sizes + 1e-9
-            gains = np.sum((columns @ left.T + np.outer(shares, slopes)) ** 2, axis=1) / sizes
+            columns = work.span.prepared(work.centred(rivals))
+            shares, sizes = columns @ own, work.span.sizes(columns)
+            sizes += shares**2 - squares(columns @ basis.T) + 1e-6 * sizes + 1e-9
+            gains = squares(columns @ left.T + np.outer(shares, slopes)) / sizes
             options.append((gains.max() - 1 / room, rivals[gains.argmax()]))
         gain, better = max(options)
         if (gain := gain - slopes @ slopes) > changes.get(controls_in(term), (0,))[0]:

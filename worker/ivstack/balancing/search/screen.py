@@ -11,7 +11,7 @@ import numpy as np
 from ivstack.balancing.search.menu import controls_in, product_of, with_parts
 from ivstack.balancing.search.workspace import Workspace, standardized
 from ivstack.balancing.terms import Product, Shape
-from ivstack.numerics.arrays import Matrix
+from ivstack.numerics.arrays import Matrix, squares
 from ivstack.thresholds import MOST_TERMS, SHAPED_CONTROLS, SHORTLIST
 
 
@@ -34,8 +34,8 @@ class Screen:
         plain = [shape for control in work.menu.controls for shape in work.menu.plain(control)]
         columns = work.centred([(shape,) for shape in plain])
         raw = work.raw / len(work.span.roots) ** 0.5
-        squares = standardized(np.minimum(columns**2, 9)) @ work.white(work.targets).T
-        hints = np.sum((columns @ raw.T) ** 2, axis=1) + np.sum(squares**2, axis=1)
+        bent = standardized(np.minimum(columns**2, 9)) @ work.white(work.targets).T
+        hints = squares(columns @ raw.T) + squares(bent)
         self.ranked = list(
             dict.fromkeys(plain[at].control for at in np.argsort(-hints)[:MOST_TERMS])
         )
@@ -54,7 +54,7 @@ class Screen:
                 s for s in menu.ladder(control) + menu.steps(control, 14) if s.kind != "line"
             ]
         alone = self._work.span.left(menu.columns.of([(shape,) for shape in singles]))
-        alone /= np.sqrt(np.einsum("ij,ij->i", alone, alone) + 1e-8)[:, None]
+        alone /= np.sqrt(squares(alone) + 1e-8)[:, None]
         return Offer(
             mates, self._work.centred([(s,) for s in mates], "f4"), singles, alone.astype("f4")
         )
@@ -77,14 +77,14 @@ class Screen:
         if self._mates[0] != shaped:
             second = np.vstack([each.mate_columns for each in offers])
             self._mates = shaped, second, second**2
-        _, second, squares = self._mates
+        _, second, squared = self._mates
         gains = np.sum([(first * each @ second.T) ** 2 for each in weighted], axis=0)
-        gains /= np.square(first, out=first) @ squares.T + 1e-3
+        gains /= np.square(first, out=first) @ squared.T + 1e-3
         options: list[Iterable[tuple[float, Product]]] = []
         ends, tried = np.cumsum([len(each.mates) for each in offers]), 0
         for offer, own in zip(offers, np.split(gains, ends[:-1], axis=1), strict=True):
             # The norm of a single shape still holds what the found terms explain of it.
-            scores = 2 * np.sum((offer.single_columns @ white.T) ** 2, axis=1)
+            scores = 2 * squares(offer.single_columns @ white.T)
             options.append(_best(own, parents, offer.mates, 2 * SHORTLIST))
             options.append(_best(scores[None], [()], offer.singles, 4))
             tried += own.size // 4 + len(scores)

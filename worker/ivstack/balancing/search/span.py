@@ -9,7 +9,7 @@ import numpy as np
 from ivstack.balancing.search.whitening import Whitening, less_fit
 from ivstack.inference.variances.clustered import by_cluster
 from ivstack.learners.polynomial.terms import Dictionary
-from ivstack.numerics.arrays import Index, Matrix, Vector, whitener
+from ivstack.numerics.arrays import Index, Matrix, Vector, squares, whitener
 from ivstack.numerics.grouping import Grouping
 
 SWEEPS = 2
@@ -45,7 +45,7 @@ class Span:
     @cached_property
     def _basis(self) -> Matrix:
         terms = self.linear.expand(self.values)
-        left = self._prepared(terms)
+        left = self.prepared(terms)
         return whitener(left @ left.T, self.norms(terms)).T @ left
 
     @property
@@ -57,14 +57,25 @@ class Span:
     def norms(self, columns: Matrix) -> Vector:
         return np.sqrt(np.einsum("ij,ij,j->i", columns, columns, self.roots**2))
 
-    def _prepared(self, columns: Matrix) -> Matrix:
+    def prepared(self, columns: Matrix) -> Matrix:
+        """Beside residuals, they give the same products as what is `left` of them, for less."""
         for sweep in self._sweeps:
             columns = sweep(columns)
         return self.whitening(columns * self.roots if self._is_weighted else columns)
 
     def left(self, columns: Matrix) -> Matrix:
         """What the linear terms and the fixed effects leave of them."""
-        return without(self._basis, self._prepared(columns))
+        return without(self._basis, self.prepared(columns))
+
+    def sizes(self, prepared: Matrix, basis: Matrix | None = None) -> Vector:
+        """The sums of squares that the linear terms, and any further `basis`, leave of them."""
+        fitted = (prepared @ each.T for each in (self._basis, basis) if each is not None)
+        return squares(prepared) - sum(map(squares, fitted))
+
+    def beyond(self, basis: Matrix, prepared: Vector) -> Vector:
+        """What the linear terms and this `basis` leave of one, with a norm of one."""
+        left = without(basis, without(self._basis, prepared[None]))[0]
+        return left / np.linalg.norm(left)
 
     def totals(self, scores: Matrix) -> list[Matrix]:
         """Their sums within the clusters of each way, or else themselves."""
@@ -72,7 +83,7 @@ class Span:
 
     def sandwich(self, scores: Matrix) -> Vector:
         """The robust variance of each row's sum; with two clusters, the larger."""
-        return np.max([np.einsum("ij,ij->i", each, each) for each in self.totals(scores)], axis=0)
+        return np.max([squares(each) for each in self.totals(scores)], axis=0)
 
     def taken(self, basis: Matrix) -> float:
         """The share of a shock to a cluster that the linear terms and this basis would fit."""

@@ -9,7 +9,7 @@ from ivstack.balancing.search.menu import Menu
 from ivstack.balancing.search.span import Span, without
 from ivstack.balancing.search.whitening import whitening
 from ivstack.balancing.terms import Product, Shape, multiplied
-from ivstack.numerics.arrays import Matrix, Vector, whitener
+from ivstack.numerics.arrays import Matrix, Vector, squares, whitener
 
 
 class Workspace:
@@ -63,5 +63,5 @@ class Workspace:
 
 def standardized(columns: Matrix) -> Matrix:
     columns = columns - columns.mean(axis=1, keepdims=True)
-    spreads = np.sqrt(np.einsum("ij,ij->i", columns, columns) / columns.shape[1])
+    spreads = np.sqrt(squares(columns) / columns.shape[1])
     return columns / np.where(spreads > 0, spreads, np.inf)[:, None]

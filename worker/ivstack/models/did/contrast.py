@@ -15,7 +15,7 @@ from ivstack.inference.variances.leverage import Hat, row_factor, within_cluster
 from ivstack.models.arms.balancing import pulled
 from ivstack.models.arms.contrast import clipped, lacks_overlap
 from ivstack.models.did.panel import Block, Panel
-from ivstack.numerics.arrays import Mask, Matrix, Vector, renumber
+from ivstack.numerics.arrays import Mask, Matrix, Vector, renumber, squares
 from ivstack.numerics.rank import independent
 from ivstack.thresholds import MOST_PEER_LEVERAGE, PADDING, ROWS_PER_TERM
 
@@ -71,7 +71,7 @@ def contrast(panel: Panel, block: Block, outcome: Matrix, by: Adjustment) -> Con
     influence = terms[:, :count] @ own @ basis
     clusters = renumber(panel.clusters[block.peers])[1]
     ways = [clusters] if clusters.max() + 1 < len(clusters) else []
-    hat = Hat(basis.T.__getitem__, lambda: np.einsum("ij,ij->j", basis, basis), roots**2, [], ways)
+    hat = Hat(basis.T.__getitem__, lambda: squares(basis.T), roots**2, [], ways)
     scored = within_clusters(hat, influence[None], 1)[0][0] * row_factor(hat) * roots
     return Contrast(
         found[:, :count], found[:, count:], influence * roots, scored, poor | lacking, extreme
