@@ -32,14 +32,10 @@ def study(model: str, rows: int) -> Study:
         return adoption(random, rows // 8, 8, controls=True)[:2]
     x = random.gamma(3, size=(rows, 8))
     x[:, 5:] = x[:, 5:] > 3
-    confounder, shock = (
-        np.log(x[:, 0]) * x[:, 5] + np.tanh(x[:, 1] - 3) + 0.1 * x[:, 2],
-        random.normal(size=rows),
-    )
-    z, instrumented = (
-        1 * (random.random(rows) < expit(confounder - 0.8)),
-        model_named(model).source == "instrument",
-    )
+    confounder = np.log(x[:, 0]) * x[:, 5] + np.tanh(x[:, 1] - 3) + 0.1 * x[:, 2]
+    shock = random.normal(size=rows)
+    z = 1 * (random.random(rows) < expit(confounder - 0.8))
+    instrumented = model_named(model).source == "instrument"
     d = 1 * (2 * z + confounder + shock > 1.8) if instrumented else z
     frame = pd.DataFrame(x).add_prefix("x")
     spec = {"model": model, "outcome": "y", "treatments": "d", "controls": list(frame)}

@@ -63,10 +63,8 @@ def beside_pliv(url: str, frame: pd.DataFrame, spec: peers.Spec) -> str:
 
 def beside_double_ml(url: str, frame: pd.DataFrame, spec: peers.Spec) -> str:
     trees = [{"kind": "xgboost", "rounds": ROUNDS, "learning_rate": RATE}]
-    ours, theirs = (
-        cold(url, frame, spec | {"learners": trees, "folds": 5}),
-        timed(double_ml, frame, spec),
-    )
+    ours = cold(url, frame, spec | {"learners": trees, "folds": 5})
+    theirs = timed(double_ml, frame, spec)
     estimates = np.round([ours.answer["result"]["headline"][0]["estimate"], theirs.answer], 3)
     return (
         f"ivstack {ours.seconds:.2f} s, DoubleML {theirs.seconds:.2f} s "

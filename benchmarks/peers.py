@@ -147,10 +147,8 @@ def double_ml(frame: pd.DataFrame, spec: Spec) -> float:
 
 def bare_xgboost(frame: pd.DataFrame, spec: Spec) -> None:
     """The floor: train on distinct rows and predict distinct rows, and nothing else."""
-    controls, targets = (
-        spec["controls"],
-        [spec["outcome"], *spec["treatments"], *spec["instruments"]],
-    )
+    controls = spec["controls"]
+    targets = [spec["outcome"], *spec["treatments"], *spec["instruments"]]
 
     def one_fold(held_out: pd.Series) -> None:
         cells = frame[~held_out].groupby(controls)

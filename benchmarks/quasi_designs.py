@@ -65,10 +65,8 @@ def adoption(
 ) -> Known:
     """With `controls`, both the start and the trend depend on them nonlinearly. Clusters come with
     weights, and start together. `gaps` is the share of missing rows."""
-    units, periods = (
-        units or int(random.integers(400, 1500)),
-        periods or int(random.integers(5, 11)),
-    )
+    units = units or int(random.integers(400, 1500))
+    periods = periods or int(random.integers(5, 11))
     count = 60 if clusters else units
     cluster = random.integers(count, size=units) if clusters else np.arange(units)
     z, time = random.normal(size=(4, units)), np.arange(periods)

@@ -114,10 +114,8 @@ def planted(random: Generator, strength: float) -> tuple[Study, set[str]]:
     x["x0"], x["x1"] = 1 * (x.x0 > 0), np.exp(x.x1 / 2)
     a, b = random.choice(names[1:]), random.choice(names)
     term = (x[a] > x[a].median()) * 1.0 if a == b and random.random() < 0.5 else x[a] * x[b]
-    confounder, (luck, shock, error) = (
-        strength * term / term.std() + x.x2,
-        random.normal(size=(3, rows)),
-    )
+    confounder = strength * term / term.std() + x.x2
+    (luck, shock, error) = random.normal(size=(3, rows))
     d = (z := 0.7 * confounder + luck) + shock
     frame = x.assign(z=z, d=d, y=EFFECT * d + confounder + shock + error)
     return (frame, ROLES | {"controls": names}), {a, b}

@@ -20,7 +20,7 @@ from benchmarks.harness import Api, Serve
 from benchmarks.race import Contestant, Run, race, timed
 from benchmarks.workloads import WORKLOADS, from_file, with_folds
 from ivstack.data.tidying import tidy_frame
-from ivstack.design import prepare
+from ivstack.design.preparation import prepare
 
 TURN = 0.25
 """Seconds. A service that stays frozen for 2 s takes its Redis for lost."""

@@ -85,11 +85,9 @@ def skewed(rows: int, columns: int) -> Workload:
 
 def workers_and_firms(rows: int) -> Workload:
     """Few workers move, and only to nearby firms, so the two effects are poorly connected."""
-    random, (frame, spec), firms = (
-        np.random.default_rng(1),
-        by_default(continuous(rows, 5)),
-        rows // 50,
-    )
+    random = np.random.default_rng(1)
+    (frame, spec) = by_default(continuous(rows, 5))
+    firms = rows // 50
     moves = random.integers(-5, 6, (rows // 5, 5)) * (random.random((rows // 5, 5)) < 0.05)
     firm = (random.integers(firms, size=(rows // 5, 1)) + moves.cumsum(axis=1)) % firms
     frame = frame.assign(worker=np.arange(rows) // 5, firm=firm.ravel())

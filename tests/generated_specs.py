@@ -9,7 +9,7 @@ import pandas as pd
 
 from ivstack.data.table import Column, Table
 from ivstack.data.tidying import Markers, tidy_table
-from ivstack.design import prepare
+from ivstack.design.preparation import prepare
 from ivstack_schemas.problem import ProblemError
 
 NUMBERS, WORDS = [f"x{at}" for at in range(1200)], [f"g{at}" for at in range(60)]

@@ -16,7 +16,7 @@ from benchmarks.coverage import DESIGNS
 from benchmarks.designs import EFFECT
 from benchmarks.harness import Process, wait_for
 from ivstack.data.tidying import tidy_frame
-from ivstack.design import prepare
+from ivstack.design.preparation import prepare
 from ivstack.learners.base import Training
 from ivstack_schemas.problem import Code
 from ivstack_service.launcher.redis_server import DURABLE, find_redis

@@ -8,8 +8,9 @@ from contextlib import suppress
 from cachetools import cached
 
 from ivstack.data.table import Table
-from ivstack.design import Design, prepare
+from ivstack.design import Design
 from ivstack.design.limits import fold_fits
+from ivstack.design.preparation import prepare
 from ivstack.design.scenarios import list_scenarios
 from ivstack.learners.constraints import forbidden_pairs
 from ivstack_schemas.problem import ProblemError
@@ -97,7 +98,7 @@ def check_apart(
     try:
         return process.run(work, watch, crash)
     finally:
-        if 0 < process.memory < 2 * IDLE_WORKER:
+        if 0 < process.memory < 0.8 * settings.max_check_bytes:  # The next check needs room.
             _IDLE.append(process)
         else:
             process.close()

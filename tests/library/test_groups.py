@@ -113,10 +113,8 @@ def test_which_levels_the_learners_can_know(by, known):
 
 
 def test_a_level_s_2sls_row_has_the_conventional_two_way_variance():
-    frame, design = (
-        study(900).assign(h=np.arange(900) % 11),
-        {"controls": [], "cluster": ["g", "h"]},
-    )
+    frame = study(900).assign(h=np.arange(900) % 11)
+    design = {"controls": [], "cluster": ["g", "h"]}
     for level in run(frame, **design, by="b", folds=2).groups.levels:
         alone = run(frame, **design, where=f"b == {level.value}", folds=2)
         assert numbers(level)[:2] == pytest.approx(numbers(alone)[:2])

@@ -41,10 +41,8 @@ DESIGN = {
 def test_liml_matches_linearmodels(frame, treatments, weights):
     controls, instruments = dense(frame)
     model = IVLIML(frame.y, controls, frame[treatments], instruments, weights=weights and frame.w)
-    peer, result = (
-        model.fit(debiased=True),
-        run(frame, treatments=treatments, weights=weights, **DESIGN),
-    )
+    peer = model.fit(debiased=True)
+    result = run(frame, treatments=treatments, weights=weights, **DESIGN)
     for name in treatments:
         assert row(result, "liml", name).estimate == pytest.approx(peer.params[name], rel=1e-7)
         assert row(result, "liml", name).std_error == pytest.approx(peer.std_errors[name], rel=1e-7)

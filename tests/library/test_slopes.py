@@ -92,6 +92,7 @@ def test_slopes_on_a_product_cannot_be_held_and_the_verdict_says_so(strength, st
     confounder = first * c + strength * second * a * b
     frame = pd.DataFrame({"a": a, "b": b, "c": c, "level": level, "z": z + confounder})
     frame = frame.assign(d=frame.z + shock, y=frame.z + 2 * shock + confounder)
-    verdict = ivstack.estimate(frame, formula="y ~ a + b + c + C(level) | d ~ z").verdict
-    assert verdict.status == status
-    assert ("'level', 'a' and 'b' together" in verdict.message) == bool(strength)
+    found = ivstack.estimate(frame, formula="y ~ a + b + c + C(level) | d ~ z")
+    assert found.verdict.status == status
+    assert ("'level', 'a' and 'b' together" in found.verdict.message) == bool(strength)
+    assert ("**weak**: confounding is left over." in found.to_markdown()) == bool(strength)

@@ -84,10 +84,8 @@ def test_each_of_several_arms_has_its_effect_on_everyone():
 
 def test_the_levels_of_a_treatment_are_its_dummies():
     frame = study().assign(arm=lambda f: np.array(["a", "b", "c"])[np.digitize(f.d, [-1, 1])])
-    frame, design = (
-        frame.assign(B=frame.arm == "b", C=frame.arm == "c"),
-        {"instruments": ["z", "z2"]},
-    )
+    frame = frame.assign(B=frame.arm == "b", C=frame.arm == "c")
+    design = {"instruments": ["z", "z2"]}
     result = run(frame, treatments="arm", **design)
     assert numbers(result) == pytest.approx(numbers(run(frame, treatments=["B", "C"], **design)))
     with pytest.raises(ProblemError, match="fewer 'instruments'"):

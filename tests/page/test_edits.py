@@ -94,10 +94,8 @@ def test_late_answers_undo_no_edit_and_move_no_one(page, api):
 
 
 def test_what_is_typed_but_not_added_is_kept_and_stops_the_run(page, api):
-    spec, held = (
-        start(page, api, study(), FULL | {"derived": {"a": "2 * c"}}),
-        hold(page, "**/jobs"),
-    )
+    spec = start(page, api, study(), FULL | {"derived": {"a": "2 * c"}})
+    held = hold(page, "**/jobs")
     click(page, "Remove the derived column a")
     assert draft(page) == {name: value for name, value in spec.items() if name != "derived"}
     page.get_by_label("Expression").fill("log(w)")
@@ -159,6 +157,7 @@ def test_like_jobs_show_what_differs(page, api):
         ({"cluster": "b"}, "errors", "Too few clusters"),
         ({"folds": 1}, "fitting", "“Folds”"),
         ({"where": "a > 0 && c > 0"}, "rows", "Write one &"),
+        ({"where": "g == \u201c1\u201d"}, "rows", "Use straight quotes"),
         ({"derived": {"v": "a != ."}}, "derived", "notna(x)"),
         ({"model": "rd", "instruments": []}, "question", "needs “Running variable”"),
         ({"dataset_id": "ds_gone"}, "design", "Upload them again"),
@@ -187,10 +186,8 @@ class Editor:
     def role(self):
         name = self.random.choice(["a", "b", "d", "y", "z", "z2"])
         menu = self.page.get_by_label(f"Role of {name}", exact=True)
-        former, offered = (
-            menu.input_value(),
-            menu.locator("option").evaluate_all("all => all.map(o => o.value)"),
-        )
+        former = menu.input_value()
+        offered = menu.locator("option").evaluate_all("all => all.map(o => o.value)")
         role = self.random.choice(
             [r for r in ["", "outcome", *LISTS.values()] if r in offered and r != former]
         )

@@ -1,5 +1,6 @@
 """A check of a spec is bounded in time and memory, and stops when its client leaves."""
 
+import os
 import time
 from contextlib import closing
 from functools import partial
@@ -14,6 +15,7 @@ from tests.generated_specs import cost
 from tests.support import inline, problem, study
 
 SEEDS = [*range(100), 584]
+HELD = []
 
 
 def test_no_generated_spec_is_costly_to_check():
@@ -57,6 +59,20 @@ def test_any_work_ends_at_the_limits_and_the_next_check_runs(work, limits, words
     with pytest.raises(ProblemError, match=words):
         check_apart(work, 0, Settings(**limits), lambda: None)
     assert check_apart(partial(abs, -1), 0, Settings(), lambda: None) == 1
+
+
+def keep(size):
+    HELD.append(b"x" * size)
+    return os.getpid()
+
+
+def test_a_process_is_used_again_only_while_it_has_room():
+    usual = Settings()
+    first = check_apart(partial(keep, 0), 0, usual, lambda: None)
+    assert check_apart(partial(keep, 0), 0, usual, lambda: None) == first
+    # A large job may use more than a small one's limit, so it must not leave its process behind.
+    check_apart(partial(keep, usual.max_check_bytes), 10**8, usual, lambda: None)
+    assert check_apart(partial(keep, 0), 0, usual, lambda: None) != first
 
 
 def test_a_check_stops_when_its_client_leaves(tmp_path):

@@ -105,6 +105,15 @@ def test_refusals(service, table):
     problem(service.api.post("/jobs", json=inline(where="a >")), 422, "ends too soon")
 
 
+def test_each_outcome_gets_a_plot_and_a_collapsed_job_is_in_none(service, jobs):
+    def pictures(*places):
+        answer = service.api.get("/plots", params={"jobs": [jobs[at]["id"] for at in places]})
+        return [each["src"] for each in BeautifulSoup(answer.text, "html.parser")("img")]
+
+    assert [len(pictures(*places)) for places in ([0, 1], [0, 1, 2], [3])] == [1, 2, 0]
+    problem(service.api.get("/plots", params={"jobs": "job_nope"}), 404, "job_nope")
+
+
 def test_every_door_gives_the_same_table(service, table, tmp_path):
     expected = table(stars=True).text
     assert ivstack.table(ivstack.estimate(study(), SPECS), stars=True).to_markdown() == expected

@@ -16,7 +16,7 @@ from ivstack.crossfit.merging import merge
 from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Plan, Task
 from ivstack.data.table import Table
-from ivstack.design import prepare
+from ivstack.design.preparation import prepare
 from ivstack.progress import progress_bar
 from ivstack.results import combine
 from ivstack.results.export import residual_frames

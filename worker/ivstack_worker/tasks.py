@@ -20,7 +20,7 @@ from ivstack.crossfit.keys import Keys, digest, versions
 from ivstack.crossfit.merging import merge
 from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Fit, Plan, Task
-from ivstack.design import prepare
+from ivstack.design.preparation import prepare
 from ivstack.results import combine
 from ivstack.results.export import residual_frames
 from ivstack_schemas.limits import NO_LIMITS

@@ -50,10 +50,8 @@ def gap(
     )
     if not len(far):
         return []
-    columns, categories = (
-        basis.cells.controls.columns,
-        design.sample.categories(design.reach.controls),
-    )
+    columns = basis.cells.controls.columns
+    categories = design.sample.categories(design.reach.controls)
     sloped = (
         f"{categories[at].name} × {columns[shape.control].name}" for at, shape in choice.slopes
     )
@@ -99,10 +97,8 @@ class _Fits:
     """The linear estimate with any of the candidates added, from one pass over the rows."""
 
     def __init__(self, basis: Basis, terms: Sequence[Product], moments: Moments) -> None:
-        columns, groups = (
-            basis.cells.controls.columns,
-            defaultdict[tuple[int, ...], list[Product]](list),
-        )
+        columns = basis.cells.controls.columns
+        groups = defaultdict[tuple[int, ...], list[Product]](list)
         for term in terms:
             groups[tuple(sorted({*controls_in(term)}))].append(term)
         keys = dict.fromkeys([*groups, *(pair for key in groups for pair in combinations(key, 2))])
@@ -120,10 +116,8 @@ class _Fits:
         basis = replace(basis, terms=basis.terms.with_products(every))
 
         points, roots = basis.points, np.sqrt(basis.weights)
-        targets, z = (
-            np.array(list(map(points.absorb, moments.targets))),
-            Pooled.of(moments.instruments),
-        )
+        targets = np.array(list(map(points.absorb, moments.targets)))
+        z = Pooled.of(moments.instruments)
         if points.absorber:
             z = (
                 Pooled(np.array([points.absorb(each[:]) for each in z]))
@@ -136,18 +130,14 @@ class _Fits:
         # The linear terms are taken out of all the others.
         joint, count = np.block([[gram, cross.T], [cross, own]]), len(basis.conditioner)
         shared = joint[count:, :count] @ whitener(gram[:count, :count])
-        self._joint, self._norms = (
-            joint[count:, count:] - shared @ shared.T,
-            np.sqrt(np.diag(gram))[count:],
-        )
+        self._joint = joint[count:, count:] - shared @ shared.T
+        self._norms = np.sqrt(np.diag(gram))[count:]
         self._targets = len(targets)
 
     def estimates(self, terms: Sequence[Product]) -> Vector:
-        used, start, count = (
-            [self._place[t] for t in dict.fromkeys(terms)],
-            len(self._place),
-            self._targets,
-        )
+        used = [self._place[t] for t in dict.fromkeys(terms)]
+        start = len(self._place)
+        count = self._targets
         fitted = self._joint[start:, used] @ whitener(
             self._joint[np.ix_(used, used)], self._norms[used]
         )

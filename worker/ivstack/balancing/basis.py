@@ -9,10 +9,10 @@ import numpy as np
 from ivstack.balancing.terms import Terms
 from ivstack.data.cells import Cells
 from ivstack.inference.variances.leverage import Hat
-from ivstack.learners.points import Points
 from ivstack.learners.polynomial.expansion import Expansion
 from ivstack.numerics.arrays import Index, Matrix, Vector, renumber, squares, whitener
 from ivstack.numerics.grouping import Grouping
+from ivstack.numerics.points import Points
 from ivstack.numerics.pooled import Pooled, Pools
 from ivstack.thresholds import BEYOND_CHANCE
 

@@ -38,11 +38,9 @@ def balanced(basis: Basis, raw: Moments, stack: Moments) -> Moments:
 def _left(basis: Basis, raw: Moments, stack: Moments) -> tuple[Matrix, Pooled]:
     """What the basis and the stack's fits leave of the outcome and treatments, times the root of
     the weights, and of the instruments."""
-    given, rest, count = (
-        Pooled.of(raw.instruments),
-        Pooled.of(stack.instruments),
-        1 + len(raw.treatments),
-    )
+    given = Pooled.of(raw.instruments)
+    rest = Pooled.of(stack.instruments)
+    count = 1 + len(raw.treatments)
     pairs = [(raw.outcome, stack.outcome), *zip(raw.treatments, stack.treatments, strict=True)]
     spread: Vector | float = 1
     if pools := rest.pools:

@@ -100,10 +100,8 @@ class _DesignKeys:
                 of.units,
                 *design.sample.clusters,
             )
-            controls, sets = (
-                self._features(scenario.roles.controls),
-                scenario.forbidden_interactions,
-            )
+            controls = self._features(scenario.roles.controls)
+            sets = scenario.forbidden_interactions
             return digest(self._shared, controls, sets, design.reach, *columns)
         if isinstance(task, Probe):
             targets = [(name, self._targets[name]) for name in task.targets]

@@ -10,9 +10,9 @@ from ivstack.crossfit.outputs import Outputs
 from ivstack.crossfit.plan import Fit, Plan
 from ivstack.crossfit.stacking import stacking_weights
 from ivstack.design.scenarios import Scenario
-from ivstack.learners.points import Points
 from ivstack.models.base import Nuisance
 from ivstack.numerics.arrays import Index, Vector, examples, renumber, sums
+from ivstack.numerics.points import Points
 from ivstack.numerics.pooled import Column, Pooled, Pools
 from ivstack_schemas.result import STACKING
 
@@ -55,10 +55,8 @@ class CrossFit:
         self._pools = cache(lambda pools: pools.split_by(plan.splits[repetition].folds))
 
     def stack(self, scenario: Scenario) -> dict[str, Stacked]:
-        nuisances, done = (
-            self._plan.design.model.nuisances(scenario.roles),
-            dict[Nuisance, Stacked](),
-        )
+        nuisances = self._plan.design.model.nuisances(scenario.roles)
+        done = dict[Nuisance, Stacked]()
         for nuisance in nuisances.values():
             through = done[nuisance.through] if nuisance.through else None
             done[nuisance] = self._stack(scenario, nuisance, through)
@@ -75,10 +73,8 @@ class CrossFit:
         predictions, slot_weights = {}, sums(slot, row_weights)
         differences: dict[tuple[str, tuple[str, str]], float] = {}
         for learner in design.spec.learners_for(nuisance.role):
-            name, fits = (
-                str(learner.name),
-                self._plan.fits(scenario, self._repetition, nuisance, learner),
-            )
+            name = str(learner.name)
+            fits = self._plan.fits(scenario, self._repetition, nuisance, learner)
             predictions[name] = partial(self._predictions, fits)
             if fits[0].forbidden:
                 largest = np.max([self._outputs.fitted(f).double_differences for f in fits], axis=0)

@@ -51,10 +51,8 @@ class Selection:
     def grouping(self, entry: str, controls: Container[str]) -> Grouping:
         """That of an entry in the spec's `fixed_effects`."""
         effect = Absorbed.of(entry, self.columns)
-        name, slopes = (
-            "^".join(effect.parts),
-            {n: finite(self.typed.numbers[n]) for n in effect.slopes},
-        )
+        name = "^".join(effect.parts)
+        slopes = {n: finite(self.typed.numbers[n]) for n in effect.slopes}
         own = (name,) if effect.intercept and name in controls else ()
         return Grouping(name, self.codes(name), "", own, slopes=slopes, intercept=effect.intercept)
 

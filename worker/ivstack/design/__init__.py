@@ -1,6 +1,6 @@
-"""A spec checked against its data: the one way in, for the API, the workers and the library."""
+"""A spec that has been checked against its data, and what follows from the two."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
@@ -12,33 +12,22 @@ from ivstack.balancing.terms import Shapes, Terms
 from ivstack.data.cells import Cells, find_cells
 from ivstack.data.fixed_effects import coefficients
 from ivstack.data.sample import Sample
-from ivstack.data.selection import sample_of, select
-from ivstack.data.table import Table
-from ivstack.design.dependence import dependence_of, with_lags
-from ivstack.design.learners import reach_of, with_learners
+from ivstack.design.learners import reach_of
 from ivstack.design.leave_out import leave_out_moments
-from ivstack.design.limits import check_design, check_work
 from ivstack.design.linear import Linear, Target
 from ivstack.design.scenarios import Scenario, draw_placebos, list_scenarios, shuffled
 from ivstack.design.screening import Screening
-from ivstack.design.splitting import splitting
 from ivstack.inference.events import rare_rows
 from ivstack.inference.moments import Moments
 from ivstack.inference.variances import Variance
-from ivstack.language import resolve
-from ivstack.language.derived import Derived
-from ivstack.language.dummies import balance_columns, baselines, with_dummies
-from ivstack.language.lineage import endogenous_controls, powers_of_sums
 from ivstack.learners.base import Reach
-from ivstack.learners.points import Points
 from ivstack.models import model_named
 from ivstack.models.base import Arm, Model, Roles
 from ivstack.numerics.arrays import Index, Mask, Vector, mean_and_spread
+from ivstack.numerics.points import Points
 from ivstack.numerics.pooled import condensed
-from ivstack_schemas.limits import Limits
 from ivstack_schemas.result import BALANCED
 from ivstack_schemas.spec import Checks, Spec
-from ivstack_schemas.validation import parse
 
 
 @dataclass(eq=False)
@@ -57,6 +46,10 @@ class Design:
     _cells: dict[tuple[str, ...], Cells] = field(default_factory=dict)
     _linear: dict[tuple[str, ...], Linear] = field(default_factory=dict)
     _points: dict[tuple[str, ...], Points] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if like := self.like:
+            self._cells, self._points, self._linear = like._cells, like._points, like._linear
 
     @property
     def folds(self) -> int:
@@ -205,80 +198,3 @@ class Family:
     rows: Index
     """The rows of the data that any of them, or the job itself, may use."""
     variance: Variance
-
-
-def prepare(table: Table, spec: Spec | Mapping[str, Any], limits: Limits | None = None) -> Design:
-    """Refuses all that can be known without fitting. `limits` default to the environment's."""
-    limits, table = limits or Limits.load(), table.remembering()
-    design, derived = _prepare(table, parse(Spec, spec), limits)
-    spec = design.spec
-    balanced = balance_columns(spec, derived)
-    check_work(design.model, limits, 1 + len(spec.other_outcomes) + len(balanced))
-    if spec.family:
-        outcomes = [_member(table, design, limits, name) for name in spec.other_outcomes]
-        pretreatment = [_member(table, design, limits, *each, 1) for each in balanced.items()]
-        anyone = spec.model_copy(update={"outcome": spec.treatments[0]})
-        chosen = select(*derived.read(anyone.columns(derived.names)), anyone)
-        plain = spec if spec.variance_columns else spec.model_copy(update={"variance": None})
-        design.family = Family(outcomes, pretreatment, chosen.rows, dependence_of(plain, chosen))
-        design.columns = derived.stored([*spec.columns(derived.names), *spec.family])
-    return design
-
-
-def _member(
-    table: Table,
-    job: Design,
-    limits: Limits,
-    outcome: str,
-    expression: str | None = None,
-    repetitions: int | None = None,
-) -> Design:
-    spec, others = job.spec, {job.spec.outcome, *job.spec.family} - {outcome}
-    changes = {
-        "outcome": outcome,
-        "derived": spec.derived | ({outcome: expression} if expression else {}),
-        "ones": {name: one for name, one in spec.ones.items() if name not in others},
-        "categorical": [name for name in spec.categorical if name not in spec.family],
-        "repetitions": repetitions or spec.repetitions,
-    }
-    alone = {"other_outcomes": [], "checks": Checks(), "by": None, "keep_residuals": False}
-    return _prepare(table, spec.model_copy(update=changes | alone), limits, job)[0]
-
-
-def _prepare(
-    table: Table, spec: Spec, limits: Limits, like: Design | None = None
-) -> tuple[Design, Derived]:
-    """If it has the rows and the controls of the design that it is `like`, it shares their work."""
-    kind = model_named(spec.model)
-    spec, derived = resolve(spec, table, limits, kind)
-    kind.check(spec := kind.completed(spec))
-    used = spec.columns(derived.names)
-    chosen = select(*derived.read(used), spec)
-    if whole := with_dummies(spec, derived, chosen):
-        return _prepare(table, whole, limits, like)
-
-    def is_like(job: Design) -> bool:
-        return np.array_equal(chosen.rows, job.sample.rows) and spec.controls == job.spec.controls
-
-    if like and kind.is_regression and is_like(like):
-        effects = like.sample.fixed_effects
-    else:
-        chosen, effects = kind.absorb(chosen, spec)
-        like = like if like and is_like(like) else None
-    spec = with_lags(spec, chosen)
-    dependence = like.dependence if like else dependence_of(spec, chosen)
-    sample = sample_of(chosen, effects, spec, like.sample if like else None)
-    sample = replace(sample, clusters=list(dependence.clusters))
-    sample.described.update(like.sample.described if like else {})
-    sample.notes.extend(
-        [*derived.notes, *endogenous_controls(spec, derived), *powers_of_sums(spec)]
-    )
-    sample.notes.extend(baselines(spec, derived, sample.rows))
-    model = kind(spec, sample)
-    model.check_sample()
-    check_design(model, limits)
-    spec = with_learners(model, limits).model_copy(update=model.defaults() | splitting(model))
-    design = Design(spec, sample, derived.stored(used), dependence, like=like)
-    if like:
-        design._cells, design._points, design._linear = like._cells, like._points, like._linear
-    return design, derived

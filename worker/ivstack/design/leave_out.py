@@ -13,10 +13,10 @@ from ivstack.data.sample import Sample
 from ivstack.design.linear import Linear, Target
 from ivstack.inference.many_instruments import Fit, echoes, liml, ujive
 from ivstack.inference.moments import Moments
-from ivstack.learners.points import Points
 from ivstack.numerics.arrays import whitener
 from ivstack.numerics.grouping import Grouping
 from ivstack.numerics.leverage import leverage
+from ivstack.numerics.points import Points
 from ivstack.numerics.pooled import Column, Pooled, stacked
 from ivstack_schemas.spec import Spec
 

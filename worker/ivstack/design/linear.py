@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ivstack.data.cells import Controls
-from ivstack.learners.points import Points
 from ivstack.learners.polynomial.least_squares import Projection
 from ivstack.learners.polynomial.terms import Dictionary
 from ivstack.numerics.arrays import Matrix, Vector
+from ivstack.numerics.points import Points
 from ivstack.numerics.pooled import Column, Pooled
 
 

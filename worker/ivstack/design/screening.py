@@ -90,10 +90,8 @@ class Screening:
         return [name for name in names if name not in kept]
 
     def _cause(self, name: str, peers: str) -> str:
-        target, effects = (
-            self.targets[name],
-            quoted(each.name for each in self._sample.fixed_effects),
-        )
+        target = self.targets[name]
+        effects = quoted(each.name for each in self._sample.fixed_effects)
         if effects and self._vanishes(name, target.within):
             return f"'{name}' is determined by the fixed effects {effects}"
         also = f" and the fixed effects {effects}" if effects else ""

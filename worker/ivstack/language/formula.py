@@ -150,10 +150,8 @@ class _Formula:
         if (name, omitted) not in self._found:
             expression = quote(name, "`") if name in self._known.names else self.derived[name]
             column = self._known.column_of(Source("formula", expression, name))
-            labels, kept = (
-                as_labels(column, name in self._spec.case_sensitive),
-                self._known.read([])[1],
-            )
+            labels = as_labels(column, name in self._spec.case_sensitive)
+            kept = self._known.read([])[1]
             labels = (labels if kept is None else labels[kept == 1]).dropna()
             if labels.empty:
                 raise ProblemError(

@@ -10,9 +10,9 @@ import numpy as np
 from ivstack.data.cells import Control, Controls
 from ivstack.data.folds import draw_folds
 from ivstack.learners.constraints import Pairs
-from ivstack.learners.points import Points
 from ivstack.numerics.arrays import Index, Matrix, Vector
 from ivstack.numerics.grouping import Grouping
+from ivstack.numerics.points import Points
 from ivstack_schemas.limits import Limits
 
 Value = TypeVar("Value")

@@ -150,10 +150,8 @@ def _least_squares(design: Design, rows: list[Estimate]) -> list[LeastSquares]:
     if not design.model.is_regression:
         return [LeastSquares(**dict(row)) for row in rows if row.estimator == TWFE]
     roles, level = replace(design.scenarios[0].roles, instruments=()), design.spec.confidence_level
-    estimator, setting = (
-        Estimator(OLS, (), ()),
-        Setting(design.sample.weights, design.linear_variance, level, None),
-    )
+    estimator = Estimator(OLS, (), ())
+    setting = Setting(design.sample.weights, design.linear_variance, level, None)
     findings = [estimator.undefined() for _ in roles.treatments]
     if design.screening.determined.keys().isdisjoint(roles.treatments):
         findings = estimator.solve(design.linear_moments(roles), setting)[1]

@@ -36,10 +36,8 @@ class Appendix:
         spec = design.spec
         self._own = moments.sections(setting.variance, setting.level)
         for equation in (moments.solved_by or moments).equations:
-            form, is_whole = (
-                setting.form(equation),
-                len(equation.treatments) == len(spec.treatments),
-            )
+            form = setting.form(equation)
+            is_whole = len(equation.treatments) == len(spec.treatments)
             if score := whole if is_whole else two_stage(form):
                 ways = design.sample.clusters if spec.cluster else []
                 if found := most_influential(equation, form, score, ways):
@@ -86,10 +84,8 @@ class Appendix:
             return None
         end = row.confidence_interval.lower if row.estimate > 0 else row.confidence_interval.upper
         margin = np.inf if end is None else abs(row.estimate - end)
-        share, (first, *others) = (
-            breakdown_share(self._growth, row.estimate, margin),
-            row.first_stage.coefficients,
-        )
+        share = breakdown_share(self._growth, row.estimate, margin)
+        (first, *others) = row.first_stage.coefficients
         slope, name = (1, None) if others else (first.estimate or 0, first.instrument)
         return Exclusion(breakdown=share * row.estimate * slope, share=share, instrument=name)
 

@@ -9,16 +9,10 @@ from textwrap import shorten
 from ivstack.models import model_named
 from ivstack.tables.layout import Mark, estimator_name, main_rows, marks
 from ivstack.tables.numbers import confidence_set, number, p_value, percent, with_error
-from ivstack.thresholds import FEW_EVENTS
+from ivstack.thresholds import FEW_CLUSTERS, FEW_EVENTS, POOR_OVERLAP
 from ivstack_schemas.result import TWO_SLS, Analysis, Estimate, Result, leading
 from ivstack_schemas.spec import Spec
 from ivstack_schemas.variances import Serial, Spatial
-
-_WEAK = {
-    "treatment": "too few rows or clusters carry the treatment for this standard error",
-    "instrument": "the first stage is too weak for this standard error; use the Anderson-Rubin set",
-}
-
 
 MOST_NAMED = 40
 _EMPTY = "An empty Anderson-Rubin set means that no one effect agrees with all the instruments."
@@ -209,17 +203,30 @@ def odd_sets(rows: Iterable[Estimate]) -> list[str]:
 
 def legend(rows: Sequence[Estimate], specs: Sequence[Spec]) -> dict[Mark, str]:
     used, models = {m for row in rows for m in marks(row)}, [model_named(s.model) for s in specs]
-    causes = dict.fromkeys(cause for model in models for cause in model.wording.weakness)
-    causes |= {cause: None for at, cause in _WEAK.items() if any(m.source == at for m in models)}
-    if any(row.events is not None and row.events < FEW_EVENTS for row in rows):
-        causes = {"the outcome has too few events": None} | causes
     sources = " or ".join(sorted({model.source for model in models}))
+    causes = [cause for row in rows if row.status == "weak" for cause in _causes(row, sources)]
+    causes = [*(cause for model in models for cause in model.wording.weakness), *causes]
     meanings: dict[Mark, str] = {
-        "weak": ", or ".join(causes),
+        "weak": ", or ".join(dict.fromkeys(causes)),
         "collapsed": f"the controls determine the {sources}, and the number is noise",
         "poor fit": "it fits the data too poorly for its estimate to be relied on",
     }
     return {mark: meaning for mark, meaning in meanings.items() if mark in used}
+
+
+def _causes(row: Estimate, source: str) -> list[str]:
+    """Why a row is weak, apart from its model's own reasons."""
+    stage = row.first_stage
+    found = {
+        "the outcome has too few events": row.events is not None and row.events < FEW_EVENTS,
+        f"too few rows or clusters carry the {source}": (row.support or 0) < FEW_CLUSTERS,
+        "the first stage is too weak for this standard error; use the Anderson-Rubin set": (
+            stage and not stage.is_strong
+        ),
+    }
+    is_thin = row.overlap and (row.overlap.poor_share or 0) > POOR_OVERLAP
+    others = [] if is_thin or row.window or row.timing else ["confounding is left over"]
+    return [cause for cause, holds in found.items() if holds] or others
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:

@@ -49,10 +49,8 @@ def show_result(spec: Spec, result: Result, console: Console) -> None:
                     if other.treatment == row.treatment and (
                         other.estimator == TWO_SLS or row.status != "weak"
                     ):
-                        name, spans = (
-                            estimator_name(other.estimator),
-                            confidence_set(other.anderson_rubin),
-                        )
+                        name = estimator_name(other.estimator)
+                        spans = confidence_set(other.anderson_rubin)
                         console.print(printable(f"That of {name}: {spans}"))
                 console.print(" ".join(notes.odd_sets([row])))
         if analysis is result and result.groups:

@@ -22,11 +22,9 @@ def padding(
 ) -> list[Product]:
     """The most useful first, while they take no more than a share of the `source`'s variation."""
     share, count = (min(base + each * len(found), top) for base, each, top in thresholds.PADDING)
-    most, known, ranks = (
-        int(min(share * span.room, count)),
-        with_parts(found),
-        dict[Product, float](),
-    )
+    most = int(min(share * span.room, count))
+    known = with_parts(found)
+    ranks = dict[Product, float]()
     for rank, term in [*_neighbours(menu, known), *_ladders(menu, found, ranked, most)]:
         ranks[term] = min(rank, ranks.get(term, np.inf))
     terms = [term for term in ranks.keys() - set(known) if not is_linear(term)]

@@ -55,10 +55,8 @@ def recut(work: Workspace, found: list[Product]) -> list[Product]:
     targets = work.scaled(basis)
     left, slopes = without(basis, targets), targets @ basis.T @ mix.T
     for step in steps:
-        own, always = (
-            [at for at, term in enumerate(terms) if step in term],
-            step._replace(at=-np.inf),
-        )
+        own = [at for at, term in enumerate(terms) if step in term]
+        always = step._replace(at=-np.inf)
         others = [tuple(always if shape == step else shape for shape in terms[at]) for at in own]
         jumps = slopes[:, own] @ work.menu.columns.of(others) * span.roots
         x, (distinct, place) = span.values[step.control], work.menu.distinct(step.control)

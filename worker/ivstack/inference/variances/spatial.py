@@ -28,7 +28,7 @@ class Neighbours:
         self._tree = KDTree(points.T[examples(self.place)])
         while self._counts().mean() * self._tree.n / 2 > MOST_PAIRS:
             self.grid = 2 * self.grid or km / 32
-            self.place = squares(latitude, longitude, self.grid)
+            self.place = tiles(latitude, longitude, self.grid)
             centres = [sums(self.place, each) / np.bincount(self.place) for each in points]
             self._tree = KDTree(np.transpose(centres))
         self.places = self._tree.n
@@ -47,7 +47,7 @@ class Neighbours:
         return coo_array((np.ones(ends.shape[1]), tuple(ends)), (self.places,) * 2).tocsr()
 
 
-def squares(latitude: Vector, longitude: Vector, km: float) -> Index:
+def tiles(latitude: Vector, longitude: Vector, km: float) -> Index:
     """The square of about this side in which each row lies."""
     side = 2 * km / EARTH
     band = np.floor((latitude - latitude.min()) / side)
@@ -67,7 +67,7 @@ class Spatial(Nearby):
         latitude, longitude = np.radians(latitude), np.radians((longitude + 180) % 360 - 180)
         neighbours, side = Neighbours(latitude, longitude, km), 2 * km
         least = min(LEAST_BLOCKS, neighbours.places)
-        while (blocks := squares(latitude, longitude, side)).max() + 1 < least and side > km / 1e4:
+        while (blocks := tiles(latitude, longitude, side)).max() + 1 < least and side > km / 1e4:
             side /= 1.5
         place = neighbours.place
         return cls(

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ivstack.data.cells import Controls
-from ivstack.learners.points import Points
 from ivstack.learners.polynomial.terms import Basis
 from ivstack.numerics import absorption
 from ivstack.numerics.arrays import Index, Matrix, is_each_row
+from ivstack.numerics.points import Points
 from ivstack.numerics.rank import BLOCK
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from ivstack.data.cells import Controls
-from ivstack.learners.points import Points
 from ivstack.learners.polynomial.expansion import Expansion
 from ivstack.learners.polynomial.terms import Dictionary
 from ivstack.numerics.arrays import Matrix, Vector
+from ivstack.numerics.points import Points
 from ivstack.numerics.rank import DOUBLE, independent, triangle
 
 

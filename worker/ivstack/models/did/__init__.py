@@ -77,10 +77,8 @@ class Staggered(Comparison):
     @cached_property
     def _panel(self) -> Panel:
         sample = self.sample
-        unit, treated = (
-            pd.factorize(sample.labelled[str(self.spec.unit)])[0],
-            sample.values[self.spec.treatments[0]],
-        )
+        unit = pd.factorize(sample.labelled[str(self.spec.unit)])[0]
+        treated = sample.values[self.spec.treatments[0]]
         return Panel(unit, self._times[0], treated == 1, sample.weights, sample.clusters[0])
 
     def check_sample(self) -> None:
@@ -180,11 +178,9 @@ class Staggered(Comparison):
     def balanced(
         self, basis: Basis, rows: Rows, roles: Roles, values: Columns, residuals: Columns
     ) -> Moments:
-        panel, outcome, by = (
-            self._panel,
-            values[roles.outcome],
-            self._fitted(roles, values, residuals),
-        )
+        panel = self._panel
+        outcome = values[roles.outcome]
+        by = self._fitted(roles, values, residuals)
         if not isinstance(rows, slice):
             panel, outcome, by = panel.take(rows), outcome[rows], _within(by, panel, rows)
         if basis.width > 1:

@@ -100,10 +100,8 @@ def _orthonormal(terms: Matrix, own: Vector, roots: Vector, by: Adjustment) -> t
     the needed ones is missing for want of peers."""
     peers = terms[:, len(own) :] * roots
     sizes, axes = np.linalg.eigh(peers @ peers.T)
-    whole, floors = (
-        (axes * np.sqrt(np.maximum(sizes, 0))).T,
-        np.full(len(terms), 1e-6 * np.linalg.norm(roots)),
-    )
+    whole = (axes * np.sqrt(np.maximum(sizes, 0))).T
+    floors = np.full(len(terms), 1e-6 * np.linalg.norm(roots))
     outlying = None
     while True:
         kept, factor = independent(whole, floors)

@@ -37,7 +37,6 @@ class Sums(NamedTuple):
 
 @dataclass
 class Effects:
-    panel: Panel
     moments: Moments
     """θ is the mean effect on the treated rows that have peers."""
     leaning: Vector
@@ -64,10 +63,8 @@ def effects(panel: Panel, values: Vector, by: Adjustment, in_full: bool = False)
             leaning[period][block.peers] -= found.weights
         leaning[block.base][block.peers] += later.sum() * found.weights
         leaning[block.base][block.cohort] -= later.sum() * own
-        poor, clipped = (
-            poor + later.sum() * (own @ found.poor),
-            clipped + later.sum() * found.clipped.sum(),
-        )
+        poor = poor + later.sum() * (own @ found.poor)
+        clipped = clipped + later.sum() * found.clipped.sum()
         if events and block.is_dated:
             events.add(block.periods - block.base + periods - 1, block, found, own)
             cells += _cells(panel, block, found)
@@ -81,7 +78,7 @@ def effects(panel: Panel, values: Vector, by: Adjustment, in_full: bool = False)
         rows(gains), rows(counted)[None], ones, False, adjusted=replace(scored, intercept=False)
     )
     overlap = {"clipped": int(clipped), "poor_share": poor / (totals.sum() or 1)}
-    return Effects(panel, moments, rows(leaning + counted * panel.weights), overlap, events, cells)
+    return Effects(moments, rows(leaning + counted * panel.weights), overlap, events, cells)
 
 
 def own_factor(counts: Matrix) -> Matrix:

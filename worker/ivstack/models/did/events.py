@@ -40,11 +40,9 @@ class EventStudy:
         tested = (self.periods < 0) & (self._treated >= FEW_UNITS) & (self._errors > 0)
         if not tested.any():
             return None
-        estimates, errors, freedom = (
-            self.estimates[tested],
-            self._errors[tested],
-            self._freedom[tested],
-        )
+        estimates = self.estimates[tested]
+        errors = self._errors[tested]
+        freedom = self._freedom[tested]
         p_values = np.array(list(map(t_test, estimates, errors, freedom)))
         correlation = correlation_of(self._parts[tested] @ self._parts[tested].T)
         p_value = all_zero(estimates / errors, p_values, correlation, freedom.min())

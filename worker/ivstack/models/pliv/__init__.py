@@ -13,10 +13,11 @@ from itertools import product
 
 import numpy as np
 
+from ivstack.inference.many_instruments import echoes
 from ivstack.inference.moments import Moments
 from ivstack.models.base import Columns, Model, Nuisance, Roles, Wording
 from ivstack.models.pliv.leniency import leniency, level_means
-from ivstack.numerics.arrays import Vector
+from ivstack.numerics.arrays import Vector, squares
 from ivstack.thresholds import FEW_LEVELS, MOST_DUMMIES
 from ivstack_schemas.problem import ProblemError
 from ivstack_schemas.result import Result
@@ -59,11 +60,11 @@ class PartiallyLinear(Model):
         """With the echoes of the leniencies, which are its last instruments."""
         if not (pairs := self._pairs(roles)):
             return moments
-        echoes = np.zeros((len(moments.instruments), self.sample.size))
-        for at, (judge, name) in enumerate(pairs, -len(pairs)):
-            noise = np.linalg.norm(values[_NOISE(judge, name)])
-            echoes[at] = left[name] * noise / np.linalg.norm(left[name])
-        return replace(moments, echoes=echoes)
+        noise = squares(np.array([values[_NOISE(*pair)] for pair in pairs]))
+        own = echoes(np.array([left[name] for _, name in pairs]), noise)
+        return replace(
+            moments, echoes=np.pad(own, [(len(moments.instruments) - len(own), 0), (0, 0)])
+        )
 
     def check_sample(self) -> None:
         for name in self.judges:

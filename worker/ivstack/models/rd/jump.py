@@ -16,7 +16,7 @@ from ivstack.inference.moments import Moments, Part
 from ivstack.inference.variances.leverage import Hat, adjust
 from ivstack.models.rd.bandwidths import Widths, choose
 from ivstack.models.rd.sides import CHUNK, Local, Side
-from ivstack.numerics.arrays import Index, Matrix, Vector, renumber, whitener
+from ivstack.numerics.arrays import Index, Matrix, Vector, renumber, squares, whitener
 
 Covariates = Callable[[Index], Matrix]
 """Their values in some rows, (covariates, rows)."""
@@ -60,13 +60,13 @@ class Jumps:
 
     def _projection(self, covariates: Covariates, width: float) -> Matrix:
         """Each row's weight in the covariates' slopes, which are the same on both sides."""
-        left, gram, squares = [], np.zeros(1), np.zeros(1)
+        left, gram, sizes = [], np.zeros(1), np.zeros(1)
         for side in self.sides:
             fit = Local(side, 1, width)
             own = fit.residuals(values := covariates(side.rows[: fit.size]))
             left.append(own * fit.kernel)
-            gram, squares = gram + left[-1] @ own.T, squares + values**2 @ fit.kernel
-        root = whitener(gram, np.sqrt(squares))
+            gram, sizes = gram + left[-1] @ own.T, sizes + values**2 @ fit.kernel
+        root = whitener(gram, np.sqrt(sizes))
         return root @ (root.T @ np.hstack(left))
 
     def less(self, covariates: Covariates, width: float) -> "Jumps":
@@ -150,6 +150,6 @@ def _for_clusters(fits: Sequence[Local], sums: Matrix) -> tuple[Matrix, Vector]:
     root = terms.T @ whitener(terms @ terms.T)
     ways = zip(*([each[: fit.size] for each in fit.side.clusters] for fit in fits), strict=True)
     clusters = [renumber(np.concatenate(each))[1] for each in ways]
-    hat = Hat(root.__getitem__, lambda: np.sum(root**2, axis=1), kernel, [], clusters)
+    hat = Hat(root.__getitem__, lambda: squares(root), kernel, [], clusters)
     adjusted, freedom = adjust(hat, sums / roots, len(sums))
     return adjusted * roots, freedom
