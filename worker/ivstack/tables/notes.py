@@ -204,8 +204,8 @@ def odd_sets(rows: Iterable[Estimate]) -> list[str]:
 def legend(rows: Sequence[Estimate], specs: Sequence[Spec]) -> dict[Mark, str]:
     used, models = {m for row in rows for m in marks(row)}, [model_named(s.model) for s in specs]
     sources = " or ".join(sorted({model.source for model in models}))
-    causes = [cause for row in rows if row.status == "weak" for cause in _causes(row, sources)]
-    causes = [*(cause for model in models for cause in model.wording.weakness), *causes]
+    own = [cause for model in models for cause in model.wording.weakness]
+    causes = [x for row in rows if row.status == "weak" for x in _causes(row, sources, own)]
     meanings: dict[Mark, str] = {
         "weak": ", or ".join(dict.fromkeys(causes)),
         "collapsed": f"the controls determine the {sources}, and the number is noise",
@@ -214,19 +214,16 @@ def legend(rows: Sequence[Estimate], specs: Sequence[Spec]) -> dict[Mark, str]:
     return {mark: meaning for mark, meaning in meanings.items() if mark in used}
 
 
-def _causes(row: Estimate, source: str) -> list[str]:
-    """Why a row is weak, apart from its model's own reasons."""
-    stage = row.first_stage
-    found = {
-        "the outcome has too few events": row.events is not None and row.events < FEW_EVENTS,
-        f"too few rows or clusters carry the {source}": (row.support or 0) < FEW_CLUSTERS,
-        "the first stage is too weak for this standard error; use the Anderson-Rubin set": (
-            stage and not stage.is_strong
-        ),
-    }
+def _causes(row: Estimate, source: str, own: list[str]) -> list[str]:
+    """What may have made a row weak. `own` are the reasons that only its model has."""
+    if row.events is not None and row.events < FEW_EVENTS:
+        return ["the outcome has too few events"]
+    if row.first_stage and not row.first_stage.is_strong and not row.window:
+        return ["the first stage is too weak for this standard error; use the Anderson-Rubin set"]
+    if (row.support or 0) < FEW_CLUSTERS:
+        return [*own, f"too few rows or clusters carry the {source}"]
     is_thin = row.overlap and (row.overlap.poor_share or 0) > POOR_OVERLAP
-    others = [] if is_thin or row.window or row.timing else ["confounding is left over"]
-    return [cause for cause, holds in found.items() if holds] or others
+    return own if is_thin or row.window or row.timing else [*own, "confounding is left over"]
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:
