@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from linearmodels.iv import IV2SLS
+from scipy.special import expit
 
 import ivstack
 from benchmarks.designs import instrumented
@@ -96,3 +97,32 @@ def test_slopes_on_a_product_cannot_be_held_and_the_verdict_says_so(strength, st
     assert found.verdict.status == status
     assert ("'level', 'a' and 'b' together" in found.verdict.message) == bool(strength)
     assert ("**weak**: confounding is left over." in found.to_markdown()) == bool(strength)
+
+
+def test_slopes_on_a_product_are_absorbed_where_the_instrument_barely_shows_them():
+    random = np.random.default_rng(0)
+    (a, b, c, z, shock), level = random.normal(size=(5, 12_000)), random.integers(120, size=12_000)
+    first, second = random.normal(size=(2, 120))[:, level]
+    frame = pd.DataFrame({"a": a, "b": b, "c": c, "level": level, "z": z + first * c})
+    frame["z"] += 0.05 * second * a * b
+    frame = frame.assign(d=frame.z + shock, y=frame.z + 2 * shock + first * c + 3 * second * a * b)
+    spec = {"formula": "y ~ a + b + c + C(level) | d ~ z"}
+    found = ivstack.estimate(frame, spec)
+    apart = ivstack.estimate(frame, spec, forbidden_interactions=[["level", "a"]])
+    misses = [abs(x.headline[0].estimate - 1) / x.headline[0].std_error for x in (found, apart)]
+    assert found.verdict.status == "identified"
+    assert misses[0] < 3 < misses[1]
+
+
+@pytest.mark.parametrize("model", ["ate", "att"])
+@pytest.mark.parametrize("effect_at", [lambda x: 1 + x, lambda x: 1 + (abs(x) < 1)])
+def test_slopes_by_level_do_not_pull_a_varying_effect_toward_the_overlap(model, effect_at):
+    random = np.random.default_rng(0)
+    x, level = random.normal(size=30_000), random.integers(300, size=30_000)
+    confounder, effects = random.normal(size=300)[level] * x, effect_at(x)
+    d = 1 * (random.random(30_000) < expit(np.clip(confounder, -3, 3)))
+    y = effects * d + confounder + 0.5 * random.normal(size=30_000)
+    frame = pd.DataFrame({"x": x, "level": level, "d": d, "y": y})
+    (found,) = ivstack.estimate(frame, model=model, formula="y ~ d + x + C(level)").headline
+    effect = np.average(effects, weights=d if model == "att" else None)
+    assert abs(found.estimate - effect) < 3 * found.std_error

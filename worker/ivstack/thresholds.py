@@ -117,8 +117,8 @@ MOST_EVENT_PERIODS, SPARSEST_PANEL, MOST_COMPARED = 250, 20, 1_000_000_000
 # misses then biases the estimate by about the same number of standard errors at any size.
 SEARCHED_ROWS = 4000
 # Once it finds slopes by level it starts again from this many, since their test needs many rows in
-# each level. It then also tests for slopes on products, among so many controls.
-SLOPED_ROWS, SLOPED_CONTROLS = 40_000, 4
+# each level. It then tries products and finer shapes of so many controls, and adds so many slopes.
+SLOPED_ROWS, SLOPED_CONTROLS, ROUGH_SLOPES = 40_000, 4, 6
 # It accepts this many false terms on average. It is `DOUBT` times stricter about its first term,
 # since most linear studies should stay so, and about products of three controls.
 FALSE_TERMS, DOUBT = 0.3, 5
@@ -156,6 +156,9 @@ BEYOND_CHANCE = 2
 # Propensities are averaged with the arm's share as if each term were this many rows of the smaller
 # arm. The pull vanishes as the sample grows.
 PULL = 2
+# Beside slopes by level, each arm is balanced to the population in so many steps, if it has this
+# many rows for each linear or found term. With fewer, that adds more noise than it removes bias.
+DRIFT_STEPS, ROWS_PER_DRIFT = 2, 20
 # In a staggered design, a term is left out if it would take an untreated unit's leverage past this.
 MOST_PEER_LEVERAGE = 0.7
 # A subgroup is balanced by itself if it has this many rows for each linear or found term.

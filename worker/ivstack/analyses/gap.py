@@ -53,7 +53,8 @@ def gap(
     columns = basis.cells.controls.columns
     categories = design.sample.categories(design.reach.controls)
     sloped = (
-        f"{categories[at].name} × {columns[shape.control].name}" for at, shape in choice.slopes
+        " × ".join([categories[at].name, *(columns[shape.control].name for shape in term)])
+        for at, term in choice.slopes
     )
     slopes, found = " and ".join(dict.fromkeys(sloped)), list[Gap]()
     # The padding is tried only if the found terms fall short, and only where that costs little.

@@ -47,9 +47,7 @@ class Balancer:
         design, sample, choice = self._design, self._design.sample, self._choice
         categories = sample.categories(design.reach.controls) if choice.slopes else []
         columns = cache(lambda: Evaluation(self._shapes, self._cells.controls.values))
-        slopes = [
-            sloped(categories[at], s, columns()[s][self._cells.cell]) for at, s in choice.slopes
-        ]
+        slopes = [sloped(categories[at], s, columns(), self._cells.cell) for at, s in choice.slopes]
         effects = merged([*sample.fixed_effects, *slopes]) if slopes else sample.fixed_effects
         padding = choice.padding
         if part:

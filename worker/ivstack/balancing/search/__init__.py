@@ -15,10 +15,10 @@ from ivstack.balancing.search.evidence import passing
 from ivstack.balancing.search.menu import Menu, with_parts
 from ivstack.balancing.search.padding import padding
 from ivstack.balancing.search.revision import recut, revised
+from ivstack.balancing.search.rough import rough_slopes
 from ivstack.balancing.search.screen import Screen
 from ivstack.balancing.search.slopes import Slope, more_slopes
 from ivstack.balancing.search.span import Span, without
-from ivstack.balancing.search.unheld import find_unheld
 from ivstack.balancing.search.workspace import Workspace
 from ivstack.balancing.terms import Product, Shapes
 from ivstack.data.cells import Cells
@@ -103,15 +103,11 @@ def choose(
         screen = Screen(work := plain.whitened())
         terms = with_parts(found := _search(plain, work, screen))
         left = without(plain.fit(terms)[0], plain.targets)
-    source = left[0] / span.roots
+    source, (rough, unheld) = left[0] / span.roots, rough_slopes(plain, categories, slopes, left)
     if of.emphasis is not None:
         span = replace(span, weights=span.weights * means(of.emphasis))
-    return Choice(
-        terms,
-        padding(menu, span, found, screen.ranked, source * span.roots),
-        slopes,
-        find_unheld(plain, categories, slopes, left),
-    )
+    padded = padding(menu, span, found, screen.ranked, source * span.roots)
+    return Choice(terms, padded, slopes + rough, unheld)
 
 
 def _units(

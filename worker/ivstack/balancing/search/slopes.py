@@ -10,19 +10,21 @@ from scipy.special import chdtrc, ndtr
 from ivstack.balancing.search.menu import Menu
 from ivstack.balancing.search.span import Span, without
 from ivstack.balancing.search.workspace import Workspace
-from ivstack.balancing.terms import Shape
+from ivstack.balancing.terms import Evaluation, Product
 from ivstack.data.fixed_effects import merged
 from ivstack.learners.constraints import may_meet
-from ivstack.numerics.arrays import Index, Matrix, Vector, examples, group, is_nested, sums
+from ivstack.numerics.arrays import Index, Matrix, Rows, Vector, examples, group, is_nested, sums
 from ivstack.numerics.grouping import Grouping
 from ivstack.thresholds import COLLAPSED, DOUBT, FALSE_TERMS, LEVEL, MOST_SLOPED
 
-Slope = tuple[int, Shape]
-"""A category's position among the sample's, and the shape on which each level has a slope."""
+Slope = tuple[int, Product]
+"""A category's position among the sample's, and the term on which each level has a slope."""
 
 
-def sloped(category: Grouping, shape: Shape, column: Vector) -> Grouping:
-    return replace(category, slopes={str(shape): column}, intercept=False)
+def sloped(
+    category: Grouping, term: Product, columns: Evaluation, rows: Rows = slice(None)
+) -> Grouping:
+    return replace(category, slopes={str(term): columns.of([term])[0][rows]}, intercept=False)
 
 
 def more_slopes(
@@ -34,23 +36,23 @@ def more_slopes(
     options = [each for each in options_of(menu, categories) if each not in known]
     strict, spent = FALSE_TERMS / DOUBT / max(len(options), 1), 0
     while options and len(white := work.white(left)):
-        columns = span.left(menu.columns.of([(shape,) for _, shape in options]))
+        columns = span.left(menu.columns.of([term for _, term in options]))
         odds = {}
-        for (at, shape), common in zip(options, columns, strict=True):
+        for (at, (shape,)), common in zip(options, columns, strict=True):
             # A shape beside one that was accepted is likely to matter too.
-            akin = any((at, shape.control) == (c, other.control) for c, other in found)
+            akin = any((at, shape.control) == (c, other[0].control) for c, other in found)
             bar, level = LEVEL if akin else strict, categories[at].level
             if spent + categories[at].levels <= MOST_SLOPED * work.span.room:
                 common = common[None] / (np.linalg.norm(common) + 1e-9)
                 unit = Grouping("", level, slopes={"": menu.columns[shape]})
                 direction = unit.directions(span.roots**2)[1] * span.roots
                 own, doubted = without(common, white), 0 if akin else bar
-                odds[at, shape] = p_value(span, level, direction, own, doubted) / bar
+                odds[at, (shape,)] = p_value(span, level, direction, own, doubted) / bar
         if not (options := [each for each in odds if odds[each] < 1]):
             break
         # Of those that are beyond doubt, the simplest comes first.
         options.remove(best := min(options, key=lambda each: max(odds[each], 1e-8)))
-        effect = sloped(categories[best[0]], best[1], menu.columns[best[1]])
+        effect = sloped(categories[best[0]], best[1], menu.columns)
         span = replace(span, fixed_effects=merged([*span.fixed_effects, effect]))
         left, found, spent = span.left(left / span.roots), [*found, best], spent + effect.levels
     return span, found
@@ -64,7 +66,7 @@ def options_of(menu: Menu, categories: Sequence[Grouping]) -> Iterator[Slope]:
                 name = menu.shapes.controls.names[control]
                 if name not in own and all(may_meet([name, n], menu.forbidden) for n in own):
                     shapes = menu.plain(control) + menu.ladder(control)[:5] + menu.steps(control, 7)
-                    yield from ((at, shape) for shape in dict.fromkeys(shapes))
+                    yield from ((at, (shape,)) for shape in dict.fromkeys(shapes))
 
 
 def p_value(span: Span, level: Index, direction: Vector, white: Matrix, bar: float) -> float:

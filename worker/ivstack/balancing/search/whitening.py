@@ -28,17 +28,10 @@ def whitening(errors: Matrix, effects: Sequence[Index], clusters: Sequence[Index
 
 def less_fit(effect: Grouping, weights: Vector, share: Vector | float = 1) -> Whitening:
     """It takes this `share` of its level's own fit out of each row."""
-    level, directions = effect.level, effect.directions(weights)
-    starts = np.arange(len(level) + 1)
-    slopes = [csr_array((weights * each, level, starts)) for each in directions]
-    directions = directions * share
-
-    def transform(columns: Matrix) -> Matrix:
-        for slope, direction in zip(slopes, directions, strict=True):
-            columns = columns - (columns @ slope).take(level, axis=1) * direction
-        return columns
-
-    return transform
+    count, rows = (directions := effect.directions(weights)).shape
+    places = (count * effect.level[:, None] + np.arange(count)).ravel(), count * np.arange(rows + 1)
+    slopes, fits = (csr_array(((directions * by).T.ravel(), *places)) for by in (weights, share))
+    return lambda columns: np.subtract(columns, (fits @ (slopes.T @ columns.T)).T, order="C")
 
 
 def _random_effect(errors: Matrix, level: Index) -> Whitening:

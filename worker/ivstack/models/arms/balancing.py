@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ivstack.balancing.basis import Basis, share
+from ivstack.balancing.basis import Basis, Fitting, share
 from ivstack.inference.variances.leverage import adjust
 from ivstack.models.arms.contrast import Contrast, clipped
 from ivstack.numerics.arrays import Matrix, Vector
-from ivstack.thresholds import EXTREME, PULL, THIN
+from ivstack.thresholds import DRIFT_STEPS, EXTREME, PULL, ROWS_PER_DRIFT, THIN
 
 
 def balanced(basis: Basis, stack: Contrast, targets: Matrix, fits: Matrix) -> Contrast:
@@ -32,7 +32,11 @@ def balanced(basis: Basis, stack: Contrast, targets: Matrix, fits: Matrix) -> Co
     gaps = fits[1] - fits[0]
     left = fitting.left(np.vstack([side * varying, targets, side * gaps, fits.mean(axis=0)]))
     arms, left = np.split(left, [len(varying)])
-    solver = np.asarray(np.linalg.pinv(arms.T, rtol=1e-7), float)
+    solver = _solver(arms)
+    if plain := _drifting(fitting.basis, stack):
+        for _ in range(DRIFT_STEPS):
+            varying = np.vstack([varying, _drift(plain, solver[0] * roots * side, shares)])
+            solver = _solver(arms := np.vstack([arms, fitting.left(side * varying[-1:])]))
     slopes = left @ solver.T
     # For the targets, the stack's gaps between the arms and its means over both: what the
     # regression leaves, and the effect that it finds in each row.
@@ -41,7 +45,7 @@ def balanced(basis: Basis, stack: Contrast, targets: Matrix, fits: Matrix) -> Co
     effects[1] -= gaps
     means = effects[0] @ shares
     contrast = np.array([means[1], -means[0]]) if len(targets) > 1 else np.ones(1)
-    for fit in (1, 2) if basis.is_flexible else ():
+    for fit in (2,) if plain else (1, 2) if basis.is_flexible else ():
         part = share(contrast @ errors[0], contrast @ errors[fit])
         errors[0], effects[0] = errors[0] - part * errors[fit], effects[0] - part * effects[fit]
     (influence,), freedom = adjust(fitting.hat(arms), solver[:1], 1)
@@ -54,6 +58,31 @@ def balanced(basis: Basis, stack: Contrast, targets: Matrix, fits: Matrix) -> Co
     signals = population * effects[0]
     noise = influence * errors[0] * (basis.weights @ population) / basis.weights
     return replace(ratio(signals), adjusted=ratio(signals + noise), freedom=freedom)
+
+
+def _solver(regressors: Matrix) -> Matrix:
+    return np.asarray(np.linalg.pinv(regressors.T, rtol=1e-7), float)
+
+
+def _drifting(basis: Basis, stack: Contrast) -> Fitting | None:
+    """A fit on the terms along which the weights may leave the population, if that needs mending.
+
+    No learner sees slopes by level. The stack's log odds then miss where the arms overlap, and its
+    gaps between the arms are confounded. So the arm is multiplied by sums of these terms instead.
+    """
+    if not any(effect.slopes for effect in basis.fixed_effects):
+        return None
+    found = basis.terms.products[: len(basis.terms.products) - basis.padding]
+    plain = replace(basis, terms=basis.terms.with_products(found), fixed_effects=(), padding=0)
+    return plain.fitting if stack.arms.sum(axis=1).min() >= ROWS_PER_DRIFT * plain.width else None
+
+
+def _drift(plain: Fitting, counted: Vector, shares: Vector) -> Vector:
+    """The sum of terms that best follows how far the rows are `counted` beyond their `shares`."""
+    excess = (counted - shares) / plain.weights
+    fit = excess - plain.left(excess[None])[0] / np.sqrt(plain.weights)
+    fit -= fit @ shares
+    return fit / (np.sqrt(fit**2 @ shares) + 1e-300)
 
 
 def pulled(propensities: Matrix, shares: Matrix, terms: int, smaller: float) -> Matrix:
