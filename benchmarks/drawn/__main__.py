@@ -2,6 +2,7 @@
 
 import argparse
 from functools import partial
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import pandas as pd
 import ivstack
 from benchmarks.coverage import every_core
 from benchmarks.drawn.covariates import REPORTING, TUNING
-from benchmarks.drawn.studies import draw
+from benchmarks.drawn.layouts import LAYOUTS
+from benchmarks.drawn.studies import begin, draw
 from ivstack_schemas.result import STACKING, Estimate, leading
 
 
@@ -55,9 +57,13 @@ if __name__ == "__main__":
     parser.add_argument("studies", type=int, nargs="?", default=1200)
     parser.add_argument("--tuning", action="store_true", help="use the data sets for tuning")
     parser.add_argument("--rows", type=int, help="default: 500 to 4,000")
+    parser.add_argument("--layout", choices=LAYOUTS, help="draw only this one")
+    parser.add_argument("--seed", type=int, default=0, help="the first study's")
     options = parser.parse_args()
-    one = partial(_one, TUNING if options.tuning else REPORTING, options.rows)
+    sources = TUNING if options.tuning else REPORTING
+    seeds = (s for s in count(options.seed) if options.layout in (None, begin(s, sources)[2]))
     with every_core() as pool:
-        found = pd.DataFrame(pool.map(one, range(options.studies))).assign(all="all")
+        rows = pool.map(partial(_one, sources, options.rows), islice(seeds, options.studies))
+        found = pd.DataFrame(rows).assign(all="all")
     tables = [found.groupby(by).apply(_summary) for by in ("all", "model", "layout")]
     print(pd.concat(tables).round(3).to_string())

@@ -50,12 +50,18 @@ class _Parts:
     error: Vector
 
 
-def draw(seed: int, sources: dict[str, str], rows: int | None = None) -> Drawn:
+def begin(seed: int, sources: dict[str, str]) -> tuple[Generator, str, str]:
+    """A study's source of chance, its model and its layout."""
     random = np.random.default_rng([seed, len(sources)])
     model = random.choice(LINEAR + ARMS)
     name = random.choice(
         [n for n, (_, suits, k) in LAYOUTS.items() if model in suits for _ in range(k)]
     )
+    return random, model, name
+
+
+def draw(seed: int, sources: dict[str, str], rows: int | None = None) -> Drawn:
+    random, model, name = begin(seed, sources)
     size = int(np.exp(random.uniform(np.log(500), np.log(4000)))) * (3 if name == "rare arm" else 1)
     layout = LAYOUTS[name][0](random, covariates(random, sources, rows or size))
     x = layout.frame.loc[:, layout.frame.nunique() > 1].add_prefix("x_")
