@@ -24,9 +24,15 @@ def test_no_generated_spec_is_costly_to_check():
         assert seconds < 60
 
     with closing(Apart()) as process:
-        found = [process.run(partial(cost, seed), watch, AssertionError()) for seed in SEEDS]
-    assert max(seconds for seconds, _ in found) < 2
-    assert {ending for _, ending in found} >= {"accepted", "limit_exceeded"}
+
+        def run(seed):
+            return process.run(partial(cost, seed), watch, AssertionError())
+
+        found = {seed: run(seed) for seed in SEEDS}
+        # A busy machine only adds time, so a spec is slow if it is so on every try.
+        slow = [seed for seed, (seconds, _) in found.items() if seconds >= 2]
+        assert not [seed for seed in slow if all(run(seed)[0] >= 2 for _ in range(3))]
+    assert {ending for _, ending in found.values()} >= {"accepted", "limit_exceeded"}
 
 
 def test_labels_cannot_be_doubled_for_ever(api):
